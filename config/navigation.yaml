@@ -1,0 +1,58 @@
+# Every setting, at its default. Give a copy to `params_file:=` or `--config`, with only the keys that you change;
+# `--set` and `ros2 param set` take the same dotted names. A node reads its parameters when it is configured.
+/**:
+  ros__parameters:
+    airway:
+      path: ""               # PLY, STL or OBJ; or a NIfTI or NRRD mask, in which every non-zero voxel is airway
+      units: mm              # of a mesh: mm or m
+      space: auto            # of a mesh: LPS, RAS, or auto, which is LPS unless 3D Slicer's SPACE=RAS tag is there
+      wall_offset_mm: 0.25   # first guess of how far the living wall lies outside the segmented one; 0 for an exact CAD model
+
+    camera:
+      calibration_file: ""   # a ROS or OpenCV YAML file, used in place of CameraInfo
+
+    topics:                  # absolute, whatever the namespace
+      image: /endoscope/image_raw        # Image; or CompressedImage, here or under /compressed
+      camera_info: /endoscope/camera_info
+      tracker: /em_tracker/pose          # PoseStamped, PoseWithCovarianceStamped or TransformStamped; else tf is used
+
+    frames:
+      prefix: ""             # put before every name below, for a second stack
+      ct: ct                 # the scan: LPS, metres
+      tracker: em_tracker
+      sensor: em_sensor
+      camera: endoscope_optical          # z forward, x right, y down
+      refined: endoscope_refined         # ours: the corrected camera, a child of ct
+      ct_refined: ct_refined             # ours: the corrected scan, a child of tracker
+
+    # In place of tf's links, as [x, y, z, qx, qy, qz, qw] in metres.
+    # transforms:
+    #   ct_from_tracker: [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0]      # the registration: tf's ct -> em_tracker
+    #   sensor_from_camera: [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0]   # hand-eye: tf's em_sensor -> endoscope_optical
+
+    tracker:                 # standard deviations for each axis
+      error_mm: 9.0          # of the registered tracker in the living lung; the search reaches 3.5 times as far
+      error_deg: 6.0
+      noise_mm: 0.15         # from sample to sample
+      noise_deg: 0.2
+
+    align:
+      enabled: true          # false passes the tracker on uncorrected
+      grid: 64               # rays across the scope's field; the time grows with its square
+
+    cues:                    # a cue is used if it is on and something offers it
+      shading: true
+      depth: true            # no node offers depth or a DaAPNet proposal yet
+      daapnet: true
+
+    limits:                  # beyond these the state is lost, and no pose is published
+      bound_mm: 30.0         # with no video yet the bound is 2.9 times tracker.error_mm, so keep this above that
+      tracker_age_s: 2.0     # for which the video alone may carry the pose
+      video_age_s: 5.0       # for which the tracker may go on with no frames at all
+
+    output:
+      broadcast_tf: true     # false leaves /tf alone; the pose and the status are still published
+      view_size: 200         # pixels along a virtual view's longer side
+      view_rate_hz: 10.0
+
+    single_frame: false      # refine each frame from its tracker pose alone; for evaluation, not for a robot

@@ -1,0 +1,212 @@
+"""One typed configuration for YAML files, `--set` and ROS parameters, under the same dotted names.
+
+config/navigation.yaml explains every key.
+"""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import yaml
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveFloat, ValidationError
+
+from endo_pose_nav.errors import NavError, one_line
+from endo_pose_nav.files import read_text
+from endo_pose_nav.geometry.poses import is_pose
+
+
+def _pose_row(row: list[float]) -> list[float]:
+    if len(row) != 7 or not is_pose(row):
+        raise ValueError("expected [x, y, z, qx, qy, qz, qw]: metres and a unit quaternion")
+    return row
+
+
+_PoseRow = Annotated[list[float], AfterValidator(_pose_row)]
+_Name = Annotated[str, Field(min_length=1)]
+_Topic = Annotated[str, Field(pattern=r"^/?[A-Za-z_][A-Za-z0-9_]*(/[A-Za-z_][A-Za-z0-9_]*)*$")]
+
+
+class _Group(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class AirwayConfig(_Group):
+    """The patient's airway."""
+
+    path: str = ""
+    units: Literal["mm", "m"] = "mm"
+    space: Literal["auto", "LPS", "RAS"] = "auto"
+    wall_offset_mm: Annotated[float, Field(ge=-1, le=1)] = 0.25
+
+
+class CameraConfig(_Group):
+    """The scope's camera."""
+
+    calibration_file: str = ""
+
+
+class TopicsConfig(_Group):
+    """Where the inputs come from."""
+
+    image: _Topic = "/endoscope/image_raw"
+    camera_info: _Topic = "/endoscope/camera_info"
+    tracker: _Topic = "/em_tracker/pose"
+
+
+class FramesConfig(_Group):
+    """Names of tf frames."""
+
+    prefix: str = ""
+    ct: _Name = "ct"
+    tracker: _Name = "em_tracker"
+    sensor: _Name = "em_sensor"
+    camera: _Name = "endoscope_optical"
+    refined: _Name = "endoscope_refined"
+    ct_refined: _Name = "ct_refined"
+
+    def prefixed(self) -> "FramesConfig":
+        """The names as they stand in tf."""
+        return FramesConfig(**{key: self.prefix + name for key, name in self if key != "prefix"})
+
+
+class TransformsConfig(_Group):
+    """Transforms that are used in place of tf's."""
+
+    ct_from_tracker: _PoseRow | None = None
+    sensor_from_camera: _PoseRow | None = None
+
+
+class TrackerConfig(_Group):
+    """How wrong the registered tracker may be: standard deviations for each axis."""
+
+    error_mm: PositiveFloat = 9.0
+    error_deg: PositiveFloat = 6.0
+    noise_mm: PositiveFloat = 0.15
+    noise_deg: PositiveFloat = 0.2
+
+
+class AlignConfig(_Group):
+    """Dense alignment."""
+
+    enabled: bool = True
+    grid: Annotated[int, Field(ge=32, le=192)] = 64
+
+
+class CuesConfig(_Group):
+    """Which evidence the aligner uses, where it is offered."""
+
+    shading: bool = True
+    depth: bool = True
+    daapnet: bool = True
+
+
+class LimitsConfig(_Group):
+    """Beyond these the state is `lost`."""
+
+    bound_mm: PositiveFloat = 30.0
+    tracker_age_s: PositiveFloat = 2.0
+    video_age_s: PositiveFloat = 5.0
+
+
+class OutputConfig(_Group):
+    """What the live nodes publish."""
+
+    broadcast_tf: bool = True
+    view_size: Annotated[int, Field(ge=32, le=1024)] = 200
+    view_rate_hz: PositiveFloat = 10.0
+
+
+class Config(_Group):
+    """Every setting."""
+
+    airway: AirwayConfig = AirwayConfig()
+    camera: CameraConfig = CameraConfig()
+    topics: TopicsConfig = TopicsConfig()
+    frames: FramesConfig = FramesConfig()
+    transforms: TransformsConfig = TransformsConfig()
+    tracker: TrackerConfig = TrackerConfig()
+    align: AlignConfig = AlignConfig()
+    cues: CuesConfig = CuesConfig()
+    limits: LimitsConfig = LimitsConfig()
+    output: OutputConfig = OutputConfig()
+    single_frame: bool = False
+
+    def to_yaml(self) -> str:
+        """Text that `load_config` reads back."""
+        return yaml.safe_dump(self.model_dump(), sort_keys=False, allow_unicode=True)
+
+
+def dotted(tree: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested mappings as one mapping with dotted keys."""
+    flat: dict[str, Any] = {}
+    for key, value in tree.items():
+        flat |= dotted(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+    return flat
+
+
+DEFAULTS = dotted(Config().model_dump())
+
+
+def build_config(values: Mapping[str, Any]) -> Config:
+    """The defaults, with values under dotted keys in their place."""
+    tree: dict[str, Any] = {}
+    for key, value in values.items():
+        if key not in DEFAULTS:
+            nearest = difflib.get_close_matches(key, DEFAULTS, n=3, cutoff=0)
+            raise NavError(f"Unknown setting {key!r}. The nearest are {', '.join(nearest)}.")
+        group, _, name = key.rpartition(".")
+        (tree.setdefault(group, {}) if group else tree)[name] = value
+    try:
+        return Config(**tree)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise NavError(f"Bad setting {'.'.join(map(str, first['loc']))}={first['input']!r}: {first['msg']}.") from None
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """Dotted settings from a YAML file, plain or in the layout of a ROS parameter file."""
+    tree = parse_yaml(read_text(path, "configuration"), str(path)) or {}
+    if not isinstance(tree, dict):
+        raise NavError(f"The configuration {path} must hold `key: value` pairs, but holds {str(tree)[:40]!r}.")
+    settings: dict[str, Any] = {}
+    for long_key, value in dotted(tree).items():
+        key = long_key.rpartition("ros__parameters.")[2]
+        if settings.get(key, value) != value:
+            raise NavError(f"The configuration {path} sets {key} twice: to {settings[key]!r} and to {value!r}.")
+        if key != "use_sim_time" and not (value is None and key in Config.model_fields):  # a group with no keys
+            settings[key] = value
+    return settings
+
+
+def load_config(path: Path | None, assignments: Iterable[str] = (), flags: Mapping[str, Any] | None = None) -> Config:
+    """The defaults, overridden by a file, then by KEY=VALUE assignments, then by a command's own flags."""
+    values = read_settings(path) if path else {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise NavError(f"--set takes KEY=VALUE, but got {assignment!r}.")
+        values[key] = text if isinstance(DEFAULTS.get(key), str) else parse_yaml(text, f"--set {key}")
+    return build_config({**values, **(flags or {})})
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a key that stands twice, where PyYAML would silently drop the first."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [key.value for key, _ in node.value]
+        for index, (key, _) in enumerate(node.value):
+            if key.value in keys[:index]:
+                raise yaml.MarkedYAMLError(problem=f"the key {key.value} stands twice", problem_mark=key.start_mark)
+        return super().construct_mapping(node, deep)
+
+
+def parse_yaml(text: str, source: str) -> Any:
+    """YAML's value, or an error that names the source and the line."""
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else "?"
+        raise NavError(f"{source} is not valid YAML at line {line}: {error.problem}.") from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise NavError(f"{source} is not valid YAML: {one_line(error)}") from None

@@ -1,0 +1,59 @@
+"""Reading users' text files, and writing results whole or not at all."""
+
+import os
+import signal
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from endo_pose_nav.errors import NavError, existing
+
+
+def read_text(path: Path, what: str) -> str:
+    """A text file's content, with an error that names `what` it was meant to be."""
+    try:
+        return existing(path, what).read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise NavError(f"The {what} {path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+@contextmanager
+def staged(folder: Path) -> Iterator[Path]:
+    """A scratch folder whose content replaces its namesakes in `folder` once the block has succeeded.
+
+    Other files in `folder` are left alone.
+    """
+    if folder.exists() and not folder.is_dir():
+        raise NavError(f"The output {folder} is a file. Name a folder.")
+    is_new = not folder.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=folder) as scratch:
+            new, old = Path(scratch, "new"), Path(scratch, "old")
+            new.mkdir()
+            old.mkdir()
+            yield new
+            with _uninterrupted():
+                for entry in list(new.iterdir()):
+                    target = folder / entry.name
+                    if entry.is_dir() and target.exists():
+                        target.rename(old / entry.name)
+                    entry.replace(target)
+    finally:
+        if is_new and not any(folder.iterdir()):
+            folder.rmdir()
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Put off Ctrl-C and termination until the block has ended."""
+    caught: list[int] = []
+    handlers = {n: signal.signal(n, lambda number, _: caught.append(number)) for n in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        if caught:
+            os.kill(os.getpid(), caught[0])

@@ -1,0 +1,84 @@
+"""The camera model: which ray each pixel sees. Optical axes: z forward, x right, y down."""
+
+import math
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from endo_pose_nav.errors import NavError
+from endo_pose_nav.geometry.poses import Array, unit
+
+_COEFFICIENTS = {"plumb_bob": (0, 4, 5), "rational_polynomial": (8, 12, 14), "equidistant": (4,)}
+_UNTIL_EXACT = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 100, 1e-6)
+
+
+@dataclass(frozen=True)
+class Camera:
+    """Intrinsics of the raw image, in pixels, with integer coordinates at pixel centres as in ROS and OpenCV."""
+
+    width: int
+    height: int
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    model: str = "plumb_bob"
+    distortion: tuple[float, ...] = ()
+
+    def __post_init__(self) -> None:
+        numbers = (self.fx, self.fy, self.cx, self.cy, *self.distortion)
+        if not all(map(math.isfinite, numbers)) or min(self.width, self.height, self.fx, self.fy) <= 0:
+            raise NavError(
+                f"The camera is uncalibrated: size {self.width} x {self.height}, fx {self.fx}, fy {self.fy}. "
+                "Calibrate it, or name its calibration in camera.calibration_file."
+            )
+        if len(self.distortion) not in _COEFFICIENTS.get(self.model, ()):
+            raise NavError(
+                f"The distortion model {self.model!r} with {len(self.distortion)} coefficients is unknown. "
+                "Known: plumb_bob (4 or 5), rational_polynomial (8, 12 or 14), equidistant (4)."
+            )
+
+    @property
+    def matrix(self) -> Array:
+        """The 3 x 3 camera matrix."""
+        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
+
+    def cropped(self, left: int, top: int, width: int, height: int) -> "Camera":
+        """The camera of a part of the image."""
+        return replace(self, width=width, height=height, cx=self.cx - left, cy=self.cy - top)
+
+    def resized(self, width: int, height: int) -> "Camera":
+        """The camera of the same view at another resolution."""
+        x, y = width / self.width, height / self.height
+        cx, cy = (self.cx + 0.5) * x - 0.5, (self.cy + 0.5) * y - 0.5
+        return replace(self, width=width, height=height, fx=self.fx * x, fy=self.fy * y, cx=cx, cy=cy)
+
+    def fitted(self, size: int) -> "Camera":
+        """The camera of the same view with `size` pixels along its longer side."""
+        scale = size / max(self.width, self.height)
+        return self.resized(max(2, round(self.width * scale)), max(2, round(self.height * scale)))
+
+    def project(self, points: Array) -> Array:
+        """Pixels (n, 2) of points (n, 3) in front of the camera."""
+        project = cv2.fisheye.projectPoints if self.model == "equidistant" else cv2.projectPoints
+        return project(points[None], np.zeros(3), np.zeros(3), self.matrix, self._coefficients)[0].reshape(-1, 2)
+
+    def rays(self) -> Array:
+        """Unit directions (height, width, 3); zero where the distortion has no inverse, as in far corners."""
+        pixels = np.indices((self.height, self.width), float)[::-1].reshape(2, -1).T.copy()
+        if self.model == "equidistant":
+            plane = cv2.fisheye.undistortPoints(pixels[None], self.matrix, self._coefficients)
+        else:
+            # OpenCV 4 takes the stopping rule under another function name than OpenCV 5.
+            undistort = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)
+            plane = undistort(
+                pixels[None], self.matrix, self._coefficients, R=np.eye(3), P=np.eye(3), criteria=_UNTIL_EXACT
+            )
+        rays = unit(np.column_stack([plane.reshape(-1, 2), np.ones(len(pixels))]))
+        rays[~(np.linalg.norm(self.project(rays) - pixels, axis=1) < 0.1)] = 0
+        return rays.reshape(self.height, self.width, 3)
+
+    @property
+    def _coefficients(self) -> Array:
+        return np.array(self.distortion or (0.0,) * 4)

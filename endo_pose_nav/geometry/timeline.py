@@ -1,0 +1,78 @@
+"""A moving pose's recent samples, and its value between them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from endo_pose_nav.geometry.poses import Array, rigid
+
+_HISTORY = 3.0  # s
+_HOLE = 0.2  # s: samples further apart say nothing of the time between them
+_REACH = 0.08  # s: how far a pose is extrapolated from the nearest sample
+_VELOCITY_WINDOWS = 3  # a velocity is far noisier than a pose, so its window is this much wider
+
+
+class Motion(NamedTuple):
+    """A pose, and its linear and angular velocity (6,) along its own axes."""
+
+    pose: Array
+    velocity: Array
+
+
+class Timeline:
+    """One thread may add samples while others read."""
+
+    def __init__(self, smoothing: float = 0.0) -> None:
+        """`smoothing` is the standard deviation, in seconds, of the window over which noise is averaged."""
+        self._smoothing = smoothing
+        self._samples: tuple[Array, Array] = np.empty(0), np.empty((0, 12))
+
+    @property
+    def newest(self) -> float:
+        """The latest stamp, or minus infinity."""
+        stamps, _ = self._samples
+        return float(stamps[-1]) if len(stamps) else -np.inf
+
+    def add(self, stamp: float, pose: Array) -> None:
+        """Insert a sample, in any order. One with a known stamp is ignored."""
+        stamps, poses = self._samples
+        first, row = np.searchsorted(stamps, [stamp - _HISTORY, stamp])
+        if row == len(stamps) or stamps[row] != stamp:
+            self._samples = (
+                np.concatenate([stamps[first:row], [stamp], stamps[row:]]),
+                np.concatenate([poses[first:row], pose[:3].reshape(1, 12), poses[row:]]),
+            )
+
+    def at(self, stamp: float) -> Motion | None:
+        """The pose from a line fitted to the samples around `stamp`, or None in a hole or beyond the ends."""
+        stamps, poses = self._samples
+        first, last = np.searchsorted(stamps, [stamp - 2 * _HOLE, stamp + 2 * _HOLE])
+        ages, poses = stamps[first:last] - stamp, poses[first:last]
+        if not len(ages):
+            return None
+        after = int(np.searchsorted(ages, 0))
+        around = ages[max(after - 1, 0) : after + 1]
+        bracketed = len(around) == 2 and around[1] - around[0] <= _HOLE
+        if not bracketed and np.abs(around).min() > _REACH:
+            return None
+
+        width = max(self._smoothing + 0.6 * max(-ages[-1], 0), 0.5 * np.abs(around).max(), 1e-3)
+        value, _ = _line(ages, poses, width)
+        _, slope = _line(ages, poses, max(width, _VELOCITY_WINDOWS * self._smoothing))
+        u, _, vt = np.linalg.svd(value[:, :3])
+        rotation = u @ vt
+        if np.linalg.det(rotation) < 0:  # samples half a turn apart have no mean
+            return None
+        rate = rotation.T @ slope
+        spin = np.array([rate[2, 1] - rate[1, 2], rate[0, 2] - rate[2, 0], rate[1, 0] - rate[0, 1]]) / 2
+        return Motion(rigid(rotation, value[:, 3]), np.concatenate([rate[:, 3], spin]))
+
+
+def _line(ages: Array, poses: Array, width: float) -> tuple[Array, Array]:
+    """Value at age zero, and slope, of the line through the samples under a Gaussian window."""
+    weights = np.exp(-0.5 * (ages / width) ** 2)
+    weights /= weights.sum()
+    centre, mean = weights @ ages, weights @ poses
+    spread = weights * (ages - centre)
+    slope = spread @ (poses - mean) / (spread @ (ages - centre) + 1e-9)
+    return (mean - centre * slope).reshape(3, 4), slope.reshape(3, 4)
