@@ -1,0 +1,1 @@
+"""The CT airway: loading, ray casting and virtual views."""

@@ -1,0 +1,62 @@
+"""Reading an airway's surface from a mesh or a mask. Inside the project it is in metres, LPS."""
+
+from pathlib import Path
+
+import numpy as np
+import open3d as o3d
+
+from endo_pose_nav.airway.surface import Surface
+from endo_pose_nav.config import AirwayConfig
+from endo_pose_nav.errors import NavError, existing
+from endo_pose_nav.geometry.poses import MM, Array
+
+_MESHES = (".ply", ".stl", ".obj")
+_MASKS = (".nii", ".nii.gz", ".nrrd", ".nhdr")
+_ACROSS_MM = (15, 1000)
+
+
+def load_surface(config: AirwayConfig) -> Surface:
+    """The airway that the configuration names."""
+    if not config.path:
+        raise NavError("No airway is set. Name a mesh or a mask in airway.path.")
+    path = existing(Path(config.path).expanduser(), "airway")
+    if path.name.lower().endswith(_MASKS):
+        from endo_pose_nav.airway.masks import mesh_mask  # its libraries take a second to import
+
+        vertices, triangles = mesh_mask(path)
+        vertices = vertices * MM
+    elif path.name.lower().endswith(_MESHES):
+        vertices, triangles = _read_mesh(path, config)
+    else:
+        raise NavError(f"The airway {path} is of no known kind. Known: {', '.join(_MESHES + _MASKS)}.")
+
+    across = np.ptp(vertices, axis=0).max() / MM
+    if not _ACROSS_MM[0] <= across <= _ACROSS_MM[1]:
+        other = "metres, set airway.units=m" if config.units == "mm" else "millimetres, set airway.units=mm"
+        raise NavError(f"{path} is {across:.3g} mm across, but an airway is 100 to 400 mm. If it is in {other}.")
+    return Surface.facing_out(vertices, triangles)
+
+
+def save_surface(surface: Surface, path: Path) -> None:
+    """Write a mesh in millimetres, LPS."""
+    mesh = o3d.t.geometry.TriangleMesh((surface.vertices / MM).astype(np.float32), surface.triangles)
+    if not o3d.t.io.write_triangle_mesh(str(path), mesh):
+        raise NavError(f"Could not write {path}.")
+
+
+def _read_mesh(path: Path, config: AirwayConfig) -> tuple[Array, Array]:
+    with o3d.utility.VerbosityContextManager(o3d.utility.VerbosityLevel.Error):
+        mesh = o3d.io.read_triangle_mesh(str(path))
+    if not mesh.has_triangles():
+        raise NavError(f"The airway {path} has no readable triangles, and {len(mesh.vertices)} points.")
+    if np.max(mesh.triangles) >= len(mesh.vertices) or np.min(mesh.triangles) < 0:
+        raise NavError(f"The airway {path} is cut off or damaged: its triangles name vertices that it lacks.")
+    if not np.isfinite(mesh.vertices).all():
+        raise NavError(f"The airway {path} has vertices that are not finite numbers.")
+    if len(mesh.vertices) > len(mesh.triangles):  # unwelded, as STL is: smooth shading needs shared vertices
+        mesh.remove_duplicated_vertices()
+    with path.open("rb") as file:
+        tagged_ras = b"SPACE=RAS" in file.read(512)  # 3D Slicer's comment in the header
+    flip = -1 if config.space == "RAS" or (config.space == "auto" and tagged_ras) else 1
+    scale = np.array([flip, flip, 1]) * (MM if config.units == "mm" else 1.0)
+    return np.asarray(mesh.vertices) * scale, np.asarray(mesh.triangles)

@@ -1,0 +1,105 @@
+"""Ray casting and distance queries against the airway's wall, on Open3D. It needs no display."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numba
+import numpy as np
+import open3d as o3d
+
+from endo_pose_nav.airway.surface import Surface
+from endo_pose_nav.geometry.poses import MM, Array
+
+_STATION_SPACING = 2.5 * MM
+_NARROWEST = 0.8 * MM  # radius: no scope enters a narrower airway
+
+
+class Hits(NamedTuple):
+    """What each of n rays meets, from each of k poses."""
+
+    ranges: Array  # (k, n) distance along the ray; infinite where it meets nothing
+    normals: Array  # (k, n, 3) smooth normal, pointing into the tissue, in the camera's axes
+
+
+class Scene:
+    """An airway that can be looked at from inside."""
+
+    def __init__(self, surface: Surface) -> None:
+        self.surface = surface
+        self._scene = o3d.t.geometry.RaycastingScene(nthreads=1)
+        self._scene.add_triangles(surface.vertices, surface.triangles.astype(np.uint32))
+
+    def cast(self, ct_from_camera: Array, directions: Array) -> Hits:
+        """Cast unit directions (n, 3), given in the camera's axes, from each pose (k, 4, 4)."""
+        poses = np.ascontiguousarray(ct_from_camera, float)
+        rays = _rays(poses, np.ascontiguousarray(directions, np.float32))
+        hits = self._scene.cast_rays(o3d.core.Tensor.from_numpy(rays), nthreads=1)
+        ids, uvs = hits["primitive_ids"].numpy(), hits["primitive_uvs"].numpy()
+        return Hits(hits["t_hit"].numpy(), _normals(poses, ids, uvs, self.surface.triangles, self.surface.normals))
+
+    def clearance(self, points: Array) -> tuple[Array, Array]:
+        """For points (n, 3): the distance to the wall, negative in the tissue, and the direction in which it grows."""
+        nearest = self._scene.compute_closest_points(np.ascontiguousarray(points, np.float32), nthreads=1)
+        corners = self.surface.triangles[nearest["primitive_ids"].numpy()]
+        away = points - nearest["points"].numpy()
+        distance = np.linalg.norm(away, axis=1) + 1e-12
+        distance *= np.where(np.einsum("ij,ikj->i", away, self.surface.normals[corners]) > 0, -1, 1)
+        return distance, away / distance[:, None]
+
+    def distance_outside(self, point: Array) -> float:
+        """How far a point is from the lumen; negative inside it."""
+        return -float(self.clearance(point[None])[0][0])
+
+    def pushed_inside(self, points: Array, margin: float) -> Array:
+        """The points, moved where needed so that they lie in the lumen, about `margin` from the wall."""
+        for _ in range(3):
+            distance, inward = self.clearance(points)
+            if distance.min() > 0.9 * margin:
+                break
+            points = points + np.maximum(margin - distance, 0)[:, None] * inward
+        return points
+
+    @cached_property
+    def stations(self) -> tuple[Array, Array]:
+        """Points (n, 3) along the middle of the lumen, a few millimetres apart, and the lumen's radius at each."""
+        every = max(1, len(self.surface.vertices) // 20_000)
+        wall, inward = self.surface.vertices[::every], -self.surface.normals[::every]
+        rays = np.hstack([wall + 0.05 * MM * inward, inward]).astype(np.float32)
+        chords = self._scene.cast_rays(rays, nthreads=1)["t_hit"].numpy()
+        crossing = np.isfinite(chords)
+        points = wall[crossing] + inward[crossing] * chords[crossing, None] / 2
+        radii, _ = self.clearance(points)
+        order = np.argsort(-radii)[: np.count_nonzero(radii > _NARROWEST)]
+        _, widest = np.unique(np.floor(points[order] / _STATION_SPACING), axis=0, return_index=True)
+        return points[order[widest]].astype(float), radii[order[widest]].astype(float)
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def _rays(poses: Array, directions: Array) -> Array:
+    rays = np.empty((len(poses), len(directions), 6), np.float32)
+    for k in range(len(poses)):
+        for i in range(len(directions)):
+            x, y, z = directions[i, 0], directions[i, 1], directions[i, 2]
+            for a in range(3):
+                rays[k, i, a] = poses[k, a, 3]
+                rays[k, i, 3 + a] = poses[k, a, 0] * x + poses[k, a, 1] * y + poses[k, a, 2] * z
+    return rays
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def _normals(poses: Array, ids: Array, uvs: Array, triangles: Array, at_vertices: Array) -> Array:
+    normals = np.zeros((ids.shape[0], ids.shape[1], 3), np.float32)
+    for k in range(ids.shape[0]):
+        for i in range(ids.shape[1]):
+            hit = ids[k, i]
+            if hit >= len(triangles):
+                continue
+            a, b, c = triangles[hit, 0], triangles[hit, 1], triangles[hit, 2]
+            u, v = uvs[k, i, 0], uvs[k, i, 1]
+            x = (1 - u - v) * at_vertices[a, 0] + u * at_vertices[b, 0] + v * at_vertices[c, 0]
+            y = (1 - u - v) * at_vertices[a, 1] + u * at_vertices[b, 1] + v * at_vertices[c, 1]
+            z = (1 - u - v) * at_vertices[a, 2] + u * at_vertices[b, 2] + v * at_vertices[c, 2]
+            scale = 1 / np.sqrt(x * x + y * y + z * z + 1e-12)
+            for axis in range(3):
+                normals[k, i, axis] = (poses[k, 0, axis] * x + poses[k, 1, axis] * y + poses[k, 2, axis] * z) * scale
+    return normals
