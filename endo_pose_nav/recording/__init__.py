@@ -1,0 +1,1 @@
+"""Bags, images, trajectories and calibration files, without ROS."""
