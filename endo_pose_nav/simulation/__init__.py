@@ -1,0 +1,1 @@
+"""Simulated procedures with known truth: airways, a scope and a tracker."""

@@ -1,0 +1,58 @@
+"""What comes between the lens and the wall."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from endo_pose_nav.geometry.poses import Array
+
+_SECONDS = {"mucus": 1.4, "red-out": 0.7, "tool": 1.6}
+_MUCUS = np.array([0.75, 0.7, 0.45], np.float32)
+
+
+@dataclass(frozen=True)
+class Obstruction:
+    """Mucus, a red-out or a tool, in view for a while."""
+
+    kind: str
+    start: float
+    end: float
+    seed: int
+
+    def paint(self, image: Array, time: float) -> Array:
+        """The frame (RGB from 0 to 1) with the obstruction in it."""
+        rng = np.random.default_rng(self.seed)
+        progress = (time - self.start) / (self.end - self.start)
+        height, width = image.shape[:2]
+        early, late = rng.normal(size=(2, 4, 4)).astype(np.float32)
+        cloud = cv2.resize(early + 0.6 * progress * late, (width, height), interpolation=cv2.INTER_CUBIC)[..., None]
+        if self.kind == "red-out":
+            return (np.array([0.85, 0.25, 0.2]) * rng.uniform(0.8, 1.2, 3) * (1 + 0.1 * cloud)).astype(np.float32)
+        if self.kind == "mucus":
+            cover = np.clip(0.6 + 1.5 * cloud, 0, 1)
+            smear = 0.55 * cv2.GaussianBlur(image, (0, 0), 0.03 * height) + 0.45 * rng.uniform(0.6, 1.1) * _MUCUS
+            image = (image + cover * (smear - image)).astype(np.float32)
+            for x, y, radius in rng.uniform([0, 0, 0.02], [1, 1, 0.08], (6, 3)):
+                centre = round(x * width), round((y + 0.1 * progress) * height)
+                cv2.circle(image, centre, round(radius * height), (0.9, 0.85, 0.8), max(1, height // 200))
+            return image
+
+        angle = rng.uniform(0, 2 * np.pi)
+        out, side = np.array([np.cos(angle), np.sin(angle)]), np.array([-np.sin(angle), np.cos(angle)])
+        tip = 0.5 - 0.45 * np.sin(np.pi * progress) ** 0.5
+        for half_width, grey in ((1.0, 0.45), (0.6, 0.7), (0.2, 0.98)):
+            outline = [(tip, -0.035), (tip, 0.035), (0.9, 0.16), (0.9, -0.16)]
+            corners = [(a * out + b * half_width * side) * height + (width / 2, height / 2) for a, b in outline]
+            cv2.fillConvexPoly(image, np.array(corners, np.int32), (grey,) * 3)
+        return image
+
+
+def schedule(kinds: tuple[str, ...], rng: np.random.Generator, seconds: float) -> list[Obstruction]:
+    """The kinds in turn, one every seven seconds or so."""
+    starts = np.arange(3, seconds, 7) if kinds else np.empty(0)
+    starts = starts + rng.uniform(0, 3, len(starts))
+    return [
+        Obstruction(kind := kinds[n % len(kinds)], start, start + _SECONDS[kind], int(rng.integers(2**31)))
+        for n, start in enumerate(starts)
+    ]

@@ -1,0 +1,113 @@
+"""A whole simulated procedure, written as a recording with its truth."""
+
+import json
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+from tqdm import tqdm
+
+from endo_pose_nav.airway.loading import save_surface
+from endo_pose_nav.airway.scene import Scene
+from endo_pose_nav.airway.surface import Surface
+from endo_pose_nav.errors import NavError
+from endo_pose_nav.files import staged
+from endo_pose_nav.geometry.poses import MM, Array
+from endo_pose_nav.recording.trajectories import Trajectory, write_tum
+from endo_pose_nav.simulation import obstructions
+from endo_pose_nav.simulation.looks import random_camera, random_look
+from endo_pose_nav.simulation.motion import Drive
+from endo_pose_nav.simulation.patient import Patient
+from endo_pose_nav.simulation.rig import Rig
+from endo_pose_nav.simulation.scenarios import SCENARIOS
+from endo_pose_nav.simulation.scope import Scope
+from endo_pose_nav.simulation.tracker import RATE, Tracker
+from endo_pose_nav.simulation.trees import grow_airway
+
+FRAME_RATE = 30  # Hz
+_EPOCH = 1_700_000_000  # s: the first frame's stamp
+_DEPTH_UNIT = 0.01 * MM
+_MAKER = "endo-pose-nav simulate"
+
+
+@dataclass(frozen=True)
+class Procedure:
+    """What to simulate. The same values give the same recording."""
+
+    scenario: str = "breathing"
+    seed: int = 0
+    seconds: float = 20.0
+    size: int = 320  # the image's height in pixels
+    depth_every: int = 30  # frames; 0 saves no depth
+
+
+def simulate(procedure: Procedure, out: Path, surface: Surface | None = None) -> None:
+    """Write bag/, airway.ply, truth.tum, em.tum, depth/ and about.json, in the given airway or in a new one."""
+    if procedure.scenario not in SCENARIOS:
+        raise NavError(f"There is no scenario {procedure.scenario!r}. There are {', '.join(SCENARIOS)}.")
+    about = out / "about.json"
+    names = ("bag", "airway.ply", "truth.tum", "em.tum", "depth", "about.json")
+    if (taken := [n for n in names if (out / n).exists()]) and not (about.exists() and _MAKER in about.read_text()):
+        raise NavError(f"{out} holds {', '.join(taken)}, which `simulate` did not write. Name another folder.")
+    with staged(out) as folder:
+        _write(procedure, surface or grow_airway(np.random.default_rng([procedure.seed, 0])), folder)
+
+
+def _write(procedure: Procedure, surface: Surface, folder: Path) -> None:
+    scenario, seconds = SCENARIOS[procedure.scenario], procedure.seconds
+    anatomy, driving, optics, tracking, events = (np.random.default_rng([procedure.seed, n]) for n in range(1, 6))
+    patient = Patient(surface, scenario, anatomy, seconds)
+    camera = random_camera(optics, procedure.size)
+    scope = Scope(camera, random_look(optics), optics)
+    hazards = obstructions.schedule(scenario.obstructions, events, seconds)
+
+    scene, times = Scene(surface), np.arange(max(1, round(seconds * FRAME_RATE))) / FRAME_RATE
+    drive = Drive(scene, driving, seconds, speed=driving.uniform(5, 9) * MM)
+    truth = _scattered(scene, driving, len(times)) if scenario.unrelated else drive.at(times)
+    tracker = Tracker(scenario, tracking, truth[:, :3, 3].mean(axis=0), seconds)
+
+    def measured(stamps: Array) -> Array:
+        return tracker.measure(patient.in_body(drive.at(stamps - tracker.lag), stamps - tracker.lag))
+
+    if scenario.unrelated:
+        times = sample_times = np.arange(len(times), dtype=float)
+        at_frames = samples = tracker.measure(truth)
+    else:
+        sample_times = np.arange(-0.2 - tracking.uniform(0, 1 / RATE), seconds + 0.2, 1 / RATE)
+        at_frames, samples = measured(times), measured(sample_times)
+
+    obscured = {}
+    (folder / "depth").mkdir()
+    with closing(Rig(folder / "bag", camera)) as rig:
+        rig.publish_transforms(_EPOCH + sample_times[0] - 0.01, tracker.ct_from_tracker, tracker.sensor_from_camera)
+        sent = 0
+        for row, time in enumerate(tqdm([*times, np.inf], "simulate", unit="frame", disable=None, leave=False)):
+            while sent < len(samples) and sample_times[sent] < time + 0.02:
+                if tracker.delivers(sample_times[sent]):
+                    rig.publish_pose(_EPOCH + sample_times[sent], samples[sent])
+                sent += 1
+            if row == len(times):
+                break
+            hazard = next((h for h in hazards if h.start <= time < h.end), None)
+            image, depth = scope.film(patient.wall(time), truth[row], time, hazard)
+            rig.publish_frame(_EPOCH + time, image)
+            if hazard:
+                obscured[row] = hazard.kind
+            if procedure.depth_every and row % procedure.depth_every == 0:
+                units = np.minimum(depth / _DEPTH_UNIT, 65535).round().astype(np.uint16)
+                (folder / "depth" / f"{row:05}.png").write_bytes(cv2.imencode(".png", units)[1].tobytes())
+
+    uncorrected = tracker.ct_from_tracker @ at_frames @ tracker.sensor_from_camera
+    write_tum(folder / "truth.tum", Trajectory(_EPOCH + times, truth))
+    write_tum(folder / "em.tum", Trajectory(_EPOCH + times, uncorrected))
+    save_surface(surface, folder / "airway.ply")
+    about = {"made_by": _MAKER, "simulated": True, **vars(procedure), "lag_s": tracker.lag, "obscured": obscured}
+    (folder / "about.json").write_text(json.dumps(about) + "\n")
+
+
+def _scattered(scene: Scene, rng: np.random.Generator, count: int) -> Array:
+    """Poses along several routes, in no order."""
+    routes = [Drive(scene, rng, 25, speed=7 * MM).at(rng.uniform(0, 25, count // 6 + 1)) for _ in range(6)]
+    return rng.permutation(np.concatenate(routes))[:count]

@@ -1,0 +1,27 @@
+"""The kinds of procedure that can be simulated."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """Typical sizes of what goes wrong. Each procedure draws its own around them."""
+
+    registration_mm: float = 0.0
+    registration_deg: float = 0.0
+    hand_eye_deg: float = 0.0
+    divergence_mm: float = 0.0  # the lung's change of shape since the CT
+    breathing_mm: float = 0.0  # peak to peak, in the periphery
+    lag_s: float = 0.0  # at most
+    dropouts: bool = False
+    obstructions: tuple[str, ...] = ()
+    unrelated: bool = False  # frames from all over the airway, each with a tracker error of its own
+
+
+SCENARIOS = {
+    "exact": Scenario(),
+    "rigid": Scenario(4.5, 4, 6),
+    "breathing": Scenario(4, 2, 2.5, 5, 9, obstructions=("mucus",)),
+    "hard": Scenario(10, 4, 4, 12, 15, lag_s=0.1, dropouts=True, obstructions=("mucus", "red-out", "tool", "red-out")),
+    "pairs": Scenario(unrelated=True),
+}

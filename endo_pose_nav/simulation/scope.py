@@ -1,0 +1,87 @@
+"""The image of a real scope: wet, textured tissue under a moving light, through a lens and a video processor."""
+
+import cv2
+import numpy as np
+
+from endo_pose_nav.airway.scene import Scene
+from endo_pose_nav.geometry.camera import Camera
+from endo_pose_nav.geometry.poses import MM, Array
+from endo_pose_nav.simulation.looks import Look
+from endo_pose_nav.simulation.noise import SolidNoise
+from endo_pose_nav.simulation.obstructions import Obstruction
+
+_BLOOD = np.array([0.3, 1.3, 1.1], np.float32)  # absorbance of a vessel
+_FAR = 0.3  # m: stands for a ray that leaves through an open end
+
+
+class Scope:
+    """Films a wall, frame after frame. Its light model is richer than the aligner's, and differs on purpose."""
+
+    def __init__(self, camera: Camera, look: Look, rng: np.random.Generator) -> None:
+        self._camera, self._look, self._rng = camera, look, rng
+        self._noise = SolidNoise(rng)
+        rays = camera.rays()
+        self._lit = _field(camera, look.field) & (rays[..., 2] > 0)
+        self._rays = rays[self._lit].astype(np.float32)
+        self._grain = rng.normal(0, look.noise, (2 * camera.height, camera.width, 3)).astype(np.int16)
+        self._metered: float | None = None
+
+    def film(self, wall: Scene, pose: Array, time: float, obstruction: Obstruction | None) -> tuple[Array, Array]:
+        """The RGB frame from `ct_from_camera`, and its true depth along z, 0 where there is none."""
+        (ranges,), (normals,) = wall.cast(pose[None], self._rays)
+        depth = np.zeros(self._lit.shape, np.float32)
+        depth[self._lit] = np.where(np.isfinite(ranges), ranges, 0) * self._rays[:, 2]
+        image = np.zeros((*self._lit.shape, 3), np.float32)
+        image[self._lit] = self._exposed(self._radiance(pose, np.minimum(ranges, _FAR), normals), time)
+        if obstruction:
+            image = obstruction.paint(image, time)
+        if (defocus := self._look.defocus * self._camera.height) > 0.3:
+            image = cv2.GaussianBlur(image, (0, 0), defocus)
+        top = self._rng.integers(self._camera.height)
+        levels = image * self._lit[..., None] * 255 + self._grain[top : top + self._camera.height]
+        return np.clip(levels, 0, 255).astype(np.uint8), depth
+
+    def _radiance(self, pose: Array, ranges: Array, normals: Array) -> Array:
+        look, rays, noise = self._look, self._rays, self._noise
+        points = rays * ranges[:, None]
+        in_ct = points @ pose[:3, :3].T.astype(np.float32) + pose[:3, 3].astype(np.float32)
+        to_wall = points - look.light_offset.astype(np.float32)
+        distance = np.sqrt(np.einsum("ij,ij->i", to_wall, to_wall))
+        facing = np.einsum("ij,ij->i", normals, to_wall) / distance
+
+        # Detail narrower than a pixel averages out.
+        pixel = ranges / (self._camera.fx * np.sqrt(np.abs(facing) + 0.05))
+        sharp = 1 / (1 + (pixel / (0.3 * MM)) ** 2)
+        rings = np.sin(in_ct[:, 2] * np.float32(2 * np.pi / (4.5 * MM)) + 1.5 * noise(in_ct, 18 * MM, 1))
+        facing = np.abs(facing + sharp * (0.5 * look.rings * rings + 0.03 * noise(in_ct, 1.2 * MM, 2))).clip(0, 1)
+        vessels = np.exp(-((noise(in_ct, look.vessel_size, 3) / 0.09) ** 2))
+        vessels += 0.5 * np.exp(-((noise(in_ct, look.vessel_size / 2.3, 4) / 0.1) ** 2))
+        blood = look.vessels * vessels * sharp * np.clip(0.5 + 0.5 * noise(in_ct, 15 * MM, 5), 0, 1)
+        blood += look.mottling * (noise(in_ct, 8 * MM, 6) + 0.5 * sharp * noise(in_ct, 2.5 * MM, 7))
+        paleness = 0.6 * look.mottling * noise(in_ct, 6 * MM, 8)
+        albedo = look.albedo.astype(np.float32) * np.exp(paleness[:, None] - blood[:, None] * _BLOOD)
+
+        light = rays[:, 2] ** look.cone * (distance + look.setback) ** -look.falloff
+        direct = light * (facing + look.diffuse) / (1 + look.diffuse)
+        bounced = look.glow * direct.mean() * albedo**2
+        return albedo * (direct[:, None] + bounced) + (look.gloss * light * facing**look.shininess)[:, None]
+
+    def _exposed(self, radiance: Array, time: float) -> Array:
+        look = self._look
+        balance = look.white_balance * np.exp(look.white_drift * np.sin(0.6 * time) * np.array([1, 0, -2]))
+        radiance = radiance * balance.astype(np.float32)
+        sample = radiance[::11].max(axis=1)
+        metered = float(0.7 * sample.mean() + 0.15 * np.quantile(sample, 0.95))
+        self._metered = float(np.clip(0.7 * (self._metered or metered) + 0.3 * metered, metered / 1.3, metered * 1.3))
+        radiance *= look.exposure / self._metered
+        return np.minimum(radiance * (1 + look.shoulder / 2) / (1 + look.shoulder * radiance), 1) ** (1 / look.gamma)
+
+
+def _field(camera: Camera, shape: str) -> Array:
+    y, x = np.abs(np.indices((camera.height, camera.width)) - np.reshape([camera.cy, camera.cx], (2, 1, 1)))
+    half = 0.485 * camera.height
+    if shape == "round":
+        return np.hypot(x, y) < half
+    if shape == "octagon":
+        return (np.maximum(x, y) < half) & (x + y < 1.45 * half)
+    return np.ones(x.shape, bool)
