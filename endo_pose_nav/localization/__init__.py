@@ -1,0 +1,1 @@
+"""From video frames and tracker samples to a corrected pose with its uncertainty."""

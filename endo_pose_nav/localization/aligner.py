@@ -1,0 +1,109 @@
+"""Dense alignment of a frame to the airway, from many starts at once."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from endo_pose_nav.airway.scene import Scene
+from endo_pose_nav.geometry.poses import DEG, MM, Array
+from endo_pose_nav.localization import residuals
+from endo_pose_nav.localization.cues import Cue
+from endo_pose_nav.localization.fits import Fits, times
+from endo_pose_nav.localization.grids import FINE, MEDIUM, Pyramid
+from endo_pose_nav.localization.residuals import COLUMNS, CUE, LIGHT, WALL
+
+_SAMPLES = 300.0, 200.0, 150.0  # independent samples in each grid, which makes the covariance honest in simulation
+_OVERSHOOT = 1.3  # robust weights and the rays' aliasing make every step too short
+_WALL_MARGIN = 0.4 * MM
+
+_PROBE = 1.2 * MM
+_PROBE_SAMPLES = 40.0
+_FLATTEST = 0.005
+_PROBE_PRIOR = np.diag(np.array([10 * MM] * 3 + [1 * DEG] * 3 + [0.1 * MM]) ** -2)  # keeps the probe from turning
+
+
+class Aligner:
+    """Aligns one frame, given as cues."""
+
+    def __init__(self, scene: Scene, pyramid: Pyramid, cues: Sequence[Cue]) -> None:
+        self.scene, self.cues = scene, cues
+        self._pyramid = pyramid
+        self._light_priors = [residuals.light_prior(cue.expected, cue.spread) for cue in cues]
+
+    def start(self, poses: Array, prior_poses: Array, prior_walls: Array | float, prior_covariances: Array) -> Fits:
+        """Fits that begin at `poses` (k, 4, 4), held to one prior or to one each."""
+        k = len(poses)
+        walls = np.full(k, prior_walls)
+        return Fits(
+            poses=poses.copy(),
+            walls=walls.copy(),
+            information=np.zeros((k, 7, 7)),
+            pull=np.zeros((k, 7)),
+            misfits=np.ones(k),
+            sharpness=np.zeros(k),
+            surprises=np.zeros(k),
+            lights=np.array([[mean for _, mean in self._light_priors]] * k),
+            prior_poses=np.full((k, 4, 4), prior_poses),
+            prior_walls=walls,
+            prior_information=np.full((k, 7, 7), np.linalg.inv(prior_covariances)),
+        )
+
+    def improve(self, fits: Fits, level: int, steps: int) -> None:
+        """Take Gauss-Newton steps on one grid."""
+        for _ in range(steps):
+            self._keep_inside(fits)
+            self._linearise(fits, level)
+            fits.step(_OVERSHOOT)
+
+    def settle(self, fits: Fits, level: int = FINE) -> None:
+        """Take one step that also works along a tube, and leave an information that is fit for a filter.
+
+        Along a tube the derivatives mislead: the CT's own roughness, which the video does not share, poses as
+        information, and the fit sticks or creeps backwards. The misfit itself does not. So along the weakest direction
+        a parabola through the misfits here and to either side takes the derivatives' place.
+        """
+        self._keep_inside(fits)
+        self._linearise(fits, level)
+        covariance = np.linalg.inv(fits.information + _PROBE_PRIOR)
+        variances, axes = np.linalg.eigh(covariance[:, :3, :3])
+        axis = np.pad(axes[:, :, -1], ((0, 0), (0, 4)))
+        weakest = times(covariance, axis) / variances[:, -1:]  # all seven unknowns, for a unit step along the axis
+
+        sides = (1, -1) if level == MEDIUM else (1, -1, 0)
+        probes = fits.select(list(range(len(fits))) * len(sides))
+        probes.shift(np.concatenate([side * _PROBE * weakest for side in sides]))
+        self._linearise(probes, MEDIUM)
+        ahead, behind, here = np.log(np.append(probes.misfits, fits.misfits)).reshape(-1, len(fits), 1)[:3]
+        slope, bend = (ahead - behind) / 2, ahead + behind - 2 * here
+        stiffness = np.maximum(np.maximum(bend, np.abs(slope) / 1.2), _FLATTEST)  # on a flank, go about one probe
+
+        along = times(fits.information, weakest)
+        old = along / ((along * weakest).sum(axis=1, keepdims=True) + 1e-9)
+        new = axis * _PROBE_SAMPLES * stiffness / _PROBE**2
+        fits.pull -= old * (fits.pull * weakest).sum(axis=1, keepdims=True) + new * _PROBE * slope / stiffness
+        fits.information += new[:, :, None] * axis[:, None, :] - old[:, :, None] * along[:, None, :]
+        fits.sharpness = bend[:, 0]
+        fits.step()
+
+    def _keep_inside(self, fits: Fits) -> None:
+        fits.poses[:, :3, 3] = self.scene.pushed_inside(fits.poses[:, :3, 3], _WALL_MARGIN)
+
+    def _linearise(self, fits: Fits, level: int) -> None:
+        grid = self._pyramid.grids[level]
+        hits = self.scene.cast(fits.poses, grid.rays)
+        fits.information[:], fits.pull[:], fits.misfits[:] = 0, 0, 1
+        for n, (cue, (light_information, light_mean)) in enumerate(zip(self.cues, self._light_priors, strict=True)):
+            linear = np.zeros((len(fits), COLUMNS))
+            linear[:, WALL], linear[:, LIGHT:CUE] = fits.walls, fits.lights[:, n]
+            sums, misfits = residuals.normal_equations(
+                *hits, *grid, cue.values[level], cue.setback, cue.expected, cue.spread, linear, _SAMPLES[level]
+            )
+            fits.lights[:, n] = linear[:, LIGHT:CUE]
+            pull = sums[:, :, CUE] - times(sums, linear)
+            light_pull = pull[:, LIGHT:CUE] + light_information * (light_mean - fits.lights[:, n])
+            # The cue's coefficients are of no interest: eliminate them.
+            coupling = sums[:, :LIGHT, LIGHT:CUE]
+            absorbed = coupling @ np.linalg.inv(sums[:, LIGHT:CUE, LIGHT:CUE] + np.diag(light_information))
+            fits.information += sums[:, :LIGHT, :LIGHT] - absorbed @ coupling.transpose(0, 2, 1)
+            fits.pull += pull[:, :LIGHT] - times(absorbed, light_pull)
+            fits.misfits *= misfits ** (1 / len(self.cues))

@@ -1,0 +1,110 @@
+"""From the drivers' messages to tracker samples in `ct` and frames with their camera."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from endo_pose_nav.config import Config
+from endo_pose_nav.errors import BadMessageError
+from endo_pose_nav.geometry.camera import Camera
+from endo_pose_nav.geometry.frames import FrameTree, MissingTransformError
+from endo_pose_nav.geometry.poses import Array, from_row
+from endo_pose_nav.localization.viewer import Frame
+from endo_pose_nav.recording import messages
+from endo_pose_nav.recording.calibration import read_calibration
+from endo_pose_nav.recording.images import decode_image
+
+_TOPIC_FIRST = 1.0  # s for which a pose on the topic overrules tf, since some drivers publish both
+
+
+class CameraInput:
+    """The calibration, from the configured file or else from CameraInfo."""
+
+    def __init__(self, config: Config) -> None:
+        file = config.camera.calibration_file
+        self._from_file = bool(file)
+        self.camera: Camera | None = read_calibration(Path(file).expanduser()) if file else None
+
+    def on_camera_info(self, message: Any) -> None:
+        """Take a CameraInfo."""
+        if not self._from_file:
+            self.camera = messages.camera_of(message)
+
+    def frame(self, message: Any) -> Frame:
+        """Decode an image message. Video that was scaled since its calibration gets a scaled calibration."""
+        if (camera := self.camera) is None:
+            raise BadMessageError("It came before any calibration.")
+        image = decode_image(message)
+        height, width = image.shape[:2]
+        if (width, height) != (camera.width, camera.height):
+            if abs(width * camera.height / (height * camera.width) - 1) > 0.01:
+                raise BadMessageError(
+                    f"It is {width} x {height}, but the calibration is for {camera.width} x {camera.height}."
+                )
+            camera = camera.resized(width, height)
+        return Frame(messages.stamp_of(message), image, camera)
+
+
+class TrackerInput:
+    """The tracker, from a pose topic or from tf, with the transforms on either side of it."""
+
+    def __init__(self, config: Config) -> None:
+        self._frames = frames = config.frames.prefixed()
+        self._tree = FrameTree()
+        self._links = {
+            "ct_from_tracker": (frames.ct, frames.tracker),
+            "sensor_from_camera": (frames.sensor, frames.camera),
+        }
+        self._configured = {key: from_row(row) for key, row in config.transforms if row}
+        self._on_topic = -math.inf
+
+    def is_sensor_link(self, message: Any) -> bool:
+        """Whether a TransformStamped joins the sensor to another frame."""
+        return self._frames.sensor in (messages.frame_of(message), message.child_frame_id.lstrip("/"))
+
+    def tf_summary(self) -> str:
+        """What tf has brought."""
+        return f"tf has {self._tree}."
+
+    def on_transform(self, message: Any, *, static: bool) -> Array | None:
+        """Take a TransformStamped from tf. Returns `tracker_from_sensor` if it is a tracker sample."""
+        frames, child, stamp = self._frames, message.child_frame_id.lstrip("/"), messages.stamp_of(message)
+        if child in (frames.refined, frames.ct_refined):
+            return None
+        pose = messages.pose_of(message)
+        self._tree.add(messages.frame_of(message), child, pose, None if static else stamp)
+        if static or abs(stamp - self._on_topic) < _TOPIC_FIRST:
+            return None
+        if child != self._tree.nearest_moving(frames.tracker, frames.sensor):
+            return None
+        _require_seen(pose)
+        return self._tree.lookup(frames.tracker, frames.sensor, stamp)
+
+    def on_pose(self, message: Any) -> Array:
+        """`tracker_from_sensor` from a message on the tracker's topic, whichever frame it is given in."""
+        stamp, pose = messages.stamp_of(message), messages.pose_of(message)
+        frame = messages.frame_of(message) or self._frames.tracker
+        try:
+            tracker_from_frame = self._tree.lookup(self._frames.tracker, frame, stamp)
+        except MissingTransformError as error:
+            raise MissingTransformError(f"The tracker's poses are in {frame}. {error} Set frames.tracker.") from None
+        _require_seen(pose)
+        self._on_topic = stamp
+        return tracker_from_frame @ pose
+
+    def link(self, key: str, stamp: float) -> Array:
+        """`ct_from_tracker` or `sensor_from_camera`."""
+        if key in self._configured:
+            return self._configured[key]
+        try:
+            return self._tree.lookup(*self._links[key], stamp)
+        except MissingTransformError as error:
+            raise MissingTransformError(f"{error} Publish it on /tf_static, or set transforms.{key}.") from None
+
+
+def _require_seen(pose: Array) -> None:
+    """Some drivers send the identity when they have lost the sensor."""
+    if (pose == np.eye(4)).all():
+        raise BadMessageError("It is exactly the identity, which stands for a sensor out of range.")

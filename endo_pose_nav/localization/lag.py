@@ -1,0 +1,59 @@
+"""Estimating the lag between the video's and the tracker's stamps."""
+
+import math
+from collections import deque
+
+import numpy as np
+
+from endo_pose_nav.geometry.poses import DEG, Array, step_between
+from endo_pose_nav.geometry.timeline import Timeline
+
+_PRIOR = 0.06  # s: standard deviation
+_MOST = 0.25  # s
+_HINDSIGHT = 0.35  # s: a velocity from samples on one side only shares their noise, which would bias the lag
+_SLOW = 0.7  # s: slower changes belong to the correction
+_NOISE = np.array([0.5, 0.5, 1.0]) * DEG  # of a fit's rotation
+_INDEPENDENT = 0.4  # s between fits whose errors are unrelated
+_MEMORY = 120.0  # s
+
+
+class LagEstimator:
+    """A lag shows as a rotation between fit and tracker that follows the tracker's angular velocity.
+
+    Positions are left out, because breathing moves the tracker and not the picture.
+    """
+
+    def __init__(self) -> None:
+        self._fits: deque[tuple[float, Array]] = deque()
+        self._last = -math.inf
+        self._slow = np.zeros((2, 3))
+        self._information = self._evidence = 0.0
+
+    @property
+    def lag(self) -> float:
+        """The camera's pose at a video stamp is the tracker's at that stamp plus this."""
+        return min(max(self._evidence * self.variance, -_MOST), _MOST)
+
+    @property
+    def variance(self) -> float:
+        """Of `lag`."""
+        return 1 / (self._information + _PRIOR**-2)
+
+    def add(self, stamp: float, fit: Array, tracker: Timeline) -> None:
+        """Take a trusted fit, and learn from the earlier ones that the tracker has now passed."""
+        self._fits.append((stamp, fit))
+        while self._fits[0][0] < stamp - _HINDSIGHT:
+            then, pose = self._fits.popleft()
+            if (motion := tracker.at(then + self.lag)) is None:
+                continue
+            spin = motion.velocity[3:]
+            seen = np.array([step_between(motion.pose, pose)[3:] + self.lag * spin, spin]) / _NOISE
+            dt, self._last = then - self._last, then
+            if dt > 0.2:
+                self._slow = seen
+                continue
+            self._slow = self._slow + (seen - self._slow) * dt / _SLOW
+            turn, rate = seen - self._slow
+            weight = dt / _INDEPENDENT / (1 + np.sum((turn - self.lag * rate) ** 2) / 9)
+            self._information += weight * (rate @ rate) - self._information * dt / _MEMORY
+            self._evidence += weight * (rate @ turn) - self._evidence * dt / _MEMORY

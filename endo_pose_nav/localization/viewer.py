@@ -1,0 +1,67 @@
+"""From a raw frame to an aligner that is ready to fit it."""
+
+import math
+from dataclasses import dataclass, field
+
+from endo_pose_nav.airway.scene import Scene
+from endo_pose_nav.config import Config
+from endo_pose_nav.geometry.camera import Camera
+from endo_pose_nav.geometry.poses import MM, Array
+from endo_pose_nav.localization.aligner import Aligner
+from endo_pose_nav.localization.cues import Hints, depth_cue, shading_cue
+from endo_pose_nav.localization.field import FieldFinder
+from endo_pose_nav.localization.grids import Pyramid
+
+_FROZEN_FOR = 1 * MM  # of the tracker's travel; a driver that merely repeats a frame stays below it
+
+
+@dataclass(frozen=True)
+class Frame:
+    """One raw RGB image, with the camera that took it."""
+
+    stamp: float
+    image: Array
+    camera: Camera
+    hints: Hints = field(default_factory=Hints)
+
+
+class BlindError(Exception):
+    """The frame says nothing about the pose. The message says why."""
+
+
+class Viewer:
+    """Keeps what is costly and rarely changes: the scope's field, and the grids over it."""
+
+    def __init__(self, scene: Scene, config: Config) -> None:
+        self._scene, self._config = scene, config
+        self._finder = FieldFinder()
+        self._pyramid: Pyramid | None = None
+        self._picture: tuple[bytes, Array | None] = b"", None  # the latest, and where the tracker was when it came
+
+    def aligner(self, frame: Frame, tracked: Array | None) -> Aligner:
+        """An aligner on the cues that are both switched on and offered."""
+        if self._pyramid and self._pyramid.camera != frame.camera:
+            self._finder, self._pyramid = FieldFinder(), None
+        lit = self._finder.update(frame.image)
+        if lit is None:
+            raise BlindError("the picture is black")
+        if self._pyramid is None or self._pyramid.field is not lit:
+            self._pyramid = Pyramid(frame.camera, lit, self._config.align.grid)
+
+        if not self._config.single_frame:
+            self._refuse_frozen(frame.image, tracked)
+        cues = []
+        if self._config.cues.shading and (shading := shading_cue(frame.image, self._pyramid)):
+            cues.append(shading)
+        if self._config.cues.depth and frame.hints.depth is not None:
+            cues.append(depth_cue(frame.hints.depth, self._pyramid))
+        if not cues:
+            raise BlindError("the picture is blown out" if self._config.cues.shading else "no cue is in use")
+        return Aligner(self._scene, self._pyramid, cues)
+
+    def _refuse_frozen(self, image: Array, tracked: Array | None) -> None:
+        picture, (before, since) = image[::16, ::16].tobytes(), self._picture
+        if picture != before or since is None:
+            self._picture = picture, tracked
+        elif tracked is not None and math.dist(tracked[:3, 3], since[:3, 3]) > _FROZEN_FOR:
+            raise BlindError("the picture is frozen")
