@@ -1,0 +1,86 @@
+"""Scoring a trajectory beside the uncorrected tracker."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from endo_pose_nav.errors import NavError
+from endo_pose_nav.evaluation import pages
+from endo_pose_nav.evaluation.metrics import SAME_INSTANT, Errors, compare
+from endo_pose_nav.files import staged
+from endo_pose_nav.recording.trajectories import Trajectory, read_tum
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Figures for the `estimate` and, where it is known, for the uncorrected `tracker`."""
+
+    figures: dict[str, dict[str, float]]
+    matched: int
+    true_poses: int
+
+    @property
+    def table(self) -> list[list[str]]:
+        """A header, and a row for each figure."""
+        rows = [[name, *(f"{f[name]:.3f}" for f in self.figures.values())] for name in self.figures["estimate"]]
+        return [["figure", *self.figures], *rows]
+
+    @property
+    def coverage(self) -> str:
+        """What the figures rest on."""
+        unknown = "" if "tracker" in self.figures else " The uncorrected tracker is not known; name it with --tracker."
+        return f"{self.matched} of {self.true_poses} true poses are matched.{unknown}"
+
+    def __str__(self) -> str:
+        lines = [f"{name:18}" + "".join(f"{cell:>10}" for cell in cells) for name, *cells in self.table]
+        return "\n".join([*lines, self.coverage])
+
+
+def evaluate(estimate_path: Path, truth_path: Path, out: Path, tracker_path: Path | None = None) -> Evaluation:
+    """Write evaluation.json and evaluation.html. A folder stands for the refined.tum or the truth.tum in it."""
+    estimate_path = estimate_path / "refined.tum" if estimate_path.is_dir() else estimate_path
+    truth_path = truth_path / "truth.tum" if truth_path.is_dir() else truth_path
+    known = (estimate_path.with_name("tracker.tum"), truth_path.with_name("em.tum"))
+    tracker_path = tracker_path or next((path for path in known if path.is_file()), None)
+
+    truth = read_tum(truth_path)
+    errors = {"estimate": _compared(estimate_path, truth, truth_path)}
+    if tracker_path:
+        tracker = _compared(tracker_path, truth, truth_path)
+        shared = tracker.only(errors["estimate"].rows)  # so that both are judged on the same frames
+        errors["tracker"] = shared if len(shared.rows) else tracker
+    figures = {name: own.figures() for name, own in errors.items()}
+    evaluation = Evaluation(figures, len(errors["estimate"].rows), len(truth.stamps))
+
+    lines = {name: (truth.stamps[own.rows] - truth.stamps[0], own) for name, own in errors.items()}
+    chart = pages.time_chart(
+        {
+            "position error (mm)": {n: (times, np.linalg.norm(e.mm, axis=1)) for n, (times, e) in lines.items()},
+            "rotation error (°)": {n: (times, np.linalg.norm(e.deg, axis=1)) for n, (times, e) in lines.items()},
+        }
+    )
+    page = pages.render(
+        "evaluation.html", title=f"{estimate_path} against {truth_path}", result=evaluation, chart=chart
+    )
+    with staged(out) as folder:
+        (folder / "evaluation.json").write_text(
+            json.dumps(
+                {"format": 1, **figures, "matched": evaluation.matched, "true_poses": evaluation.true_poses}, indent=2
+            )
+            + "\n"
+        )
+        (folder / "evaluation.html").write_text(page, encoding="utf-8")
+    return evaluation
+
+
+def _compared(path: Path, truth: Trajectory, truth_path: Path) -> Errors:
+    trajectory = read_tum(path)
+    errors = compare(trajectory, truth)
+    if not len(errors.rows):
+        raise NavError(
+            f"No stamp of {path} ({trajectory.stamps[0]:.3f} to {trajectory.stamps[-1]:.3f}) is within "
+            f"{SAME_INSTANT} s of one of {truth_path} ({truth.stamps[0]:.3f} to {truth.stamps[-1]:.3f})."
+        )
+    return errors

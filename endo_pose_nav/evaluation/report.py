@@ -1,0 +1,134 @@
+"""report.html: the paths in the airway, the correction over time, and real beside virtual views."""
+
+import base64
+from collections import Counter
+from typing import Any, Generic, TypeVar
+
+import cv2
+import numpy as np
+
+from endo_pose_nav.airway.renderer import Renderer
+from endo_pose_nav.airway.scene import Scene
+from endo_pose_nav.evaluation import pages
+from endo_pose_nav.geometry.camera import Camera
+from endo_pose_nav.geometry.poses import MM, Array
+from endo_pose_nav.localization.estimate import Estimate, State
+from endo_pose_nav.navigator import Result
+from endo_pose_nav.recording.images import to_jpeg
+
+_VIEW_SIZE = 256
+_TRIANGLES = 50_000
+_STATES = [State.LOST, State.COASTING, State.TRACKING]
+_Item = TypeVar("_Item")
+
+
+class EvenSample(Generic[_Item]):
+    """An evenly spaced part of a stream of any length, in bounded memory."""
+
+    def __init__(self, most: int) -> None:
+        self.items: list[_Item] = []
+        self.stride = 1
+        self._most, self._seen = most, 0
+
+    def wants_next(self) -> bool:
+        """Count one item of the stream, and say whether to append it to `items`."""
+        if len(self.items) >= self._most and self._seen % (2 * self.stride) == 0:
+            self.items, self.stride = self.items[::2], self.stride * 2
+        self._seen += 1
+        return (self._seen - 1) % self.stride == 0
+
+
+class Report:
+    """Collects what the page shows while a run goes by."""
+
+    def __init__(self, scene: Scene) -> None:
+        self._scene = scene
+        self._estimates: EvenSample[Estimate] = EvenSample(4000)
+        self._views: EvenSample[tuple[Estimate, Camera, Array]] = EvenSample(12)
+        self._reasons: Counter[str] = Counter()
+
+    def add(self, result: Result) -> None:
+        """Take the next frame's result."""
+        estimate, frame = result
+        if self._estimates.wants_next():
+            self._estimates.items.append(estimate)
+        if estimate.reason and (estimate.reason in self._reasons or len(self._reasons) < 100):
+            self._reasons[estimate.reason] += 1
+        if frame and estimate.pose is not None and estimate.tracked is not None and self._views.wants_next():
+            camera = frame.camera.fitted(_VIEW_SIZE)
+            image = cv2.resize(frame.image, (camera.width, camera.height), interpolation=cv2.INTER_AREA)
+            self._views.items.append((estimate, camera, image))
+
+    def html(self, title: str, summary: str) -> str:
+        """The page."""
+        return pages.render(
+            "report.html",
+            title=title,
+            summary=summary,
+            airway_hash=self._scene.surface.hash,
+            stride=self._estimates.stride,
+            reasons=self._reasons.most_common(10),
+            paths=self._paths(),
+            chart=self._over_time(),
+            views=self._comparisons(),
+        )
+
+    def _paths(self) -> pages.Chart:
+        def coordinates(points: Array, decimals: int) -> dict[str, Any]:
+            return {axis: pages.numbers(column / MM, decimals) for axis, column in zip("xyz", points.T, strict=True)}
+
+        surface = self._scene.surface.simplified(_TRIANGLES)
+        wall = {"type": "mesh3d", "color": "#d9a5a0", "opacity": 0.22, "hoverinfo": "skip"}
+        data = [wall | coordinates(surface.vertices, 1) | dict(zip("ijk", surface.triangles.T.tolist(), strict=True))]
+        for name, attribute in (("tracker", "tracked"), ("refined", "pose")):
+            poses = [getattr(estimate, attribute) for estimate in self._estimates.items]
+            points = np.array([np.full(3, np.nan) if pose is None else pose[:3, 3] for pose in poses])
+            line = {
+                "type": "scatter3d",
+                "mode": "lines",
+                "name": name,
+                "line": {"color": pages.COLOURS[name], "width": 5},
+            }
+            data.append(line | coordinates(points, 2))
+        axes = {
+            f"{a}axis": {"title": {"text": f"{side} (mm)"}}
+            for a, side in zip("xyz", ("left", "posterior", "superior"), strict=True)
+        }
+        scene = {"aspectmode": "data", "camera": {"eye": {"x": 0.35, "y": -2.1, "z": 0.25}}, **axes}
+        return {"data": data, "layout": {"scene": scene, "height": 640, "margin": dict.fromkeys("tblr", 0)}}
+
+    def _over_time(self) -> pages.Chart:
+        estimates = self._estimates.items
+        times = np.array([estimate.stamp - estimates[0].stamp for estimate in estimates])
+        mm, deg, bound_mm, bound_deg, state = np.transpose(
+            [(*e.correction, e.error_bound_mm, e.error_bound_deg, _STATES.index(e.state)) for e in estimates]
+        )
+        chart = pages.time_chart(
+            {
+                "position (mm)": {"correction": (times, mm), "95% bound": (times, bound_mm)},
+                "rotation (°)": {"correction": (times, deg), "95% bound": (times, bound_deg)},
+                "": {"state": (times, state)},
+            }
+        )
+        chart["data"][-1] |= {
+            "line": {"shape": "hv", "color": "#333"},
+            "text": [e.reason.replace("<", "&lt;") for e in estimates],
+        }
+        chart["layout"]["yaxis3"] = {
+            "tickvals": [0, 1, 2],
+            "ticktext": [s.value for s in _STATES],
+            "range": [-0.3, 2.3],
+            "zeroline": False,
+        }
+        return chart
+
+    def _comparisons(self) -> list[dict[str, Any]]:
+        renderers = {camera: Renderer(self._scene, camera) for camera in {view[1] for view in self._views.items}}
+        views = []
+        for estimate, camera, real in self._views.items:
+            virtual = [renderers[camera].render(p).image for p in (estimate.tracked, estimate.pose) if p is not None]
+            images = [base64.b64encode(to_jpeg(image).tobytes()).decode() for image in (real, *virtual)]
+            views.append(
+                {"time": estimate.stamp - self._estimates.items[0].stamp, "estimate": estimate, "images": images}
+            )
+        return views

@@ -1,0 +1,84 @@
+"""The folder of results that `replay` and the demo write."""
+
+import csv
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from endo_pose_nav.airway.scene import Scene
+from endo_pose_nav.config import Config
+from endo_pose_nav.evaluation.report import Report
+from endo_pose_nav.files import staged
+from endo_pose_nav.localization.estimate import Estimate, State
+from endo_pose_nav.navigator import Result
+from endo_pose_nav.recording.trajectories import TUM_HEADER, tum_line
+
+_COLUMNS = (
+    "stamp", "state", "reason", "error_bound_mm", "error_bound_deg", "correction_mm", "correction_deg",
+    "correction_age_s", "lag_s", "relocalizations", "cues",
+)  # fmt: skip
+
+
+@dataclass
+class Summary:
+    """How a run went."""
+
+    states: Counter[State] = field(default_factory=Counter)
+    skipped: Mapping[str, int] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        frames = self.states.total()
+        shares = ", ".join(f"{self.states[state] / max(frames, 1):.1%} {state.value}" for state in State)
+        skipped = ", ".join(f"{count} {source}" for source, count in self.skipped.items()) or "none"
+        return f"{frames} frames: {shares}. Messages skipped: {skipped}."
+
+
+def write_results(
+    results: Iterable[Result],
+    scene: Scene,
+    config: Config,
+    out: Path,
+    title: str,
+    skipped: Mapping[str, int],
+    more: Mapping[str, str] | None = None,
+) -> Summary:
+    """Stream the results to disk. `skipped` is read once they have ended; `more` names further files and their text."""
+    summary, report = Summary(skipped=skipped), Report(scene)
+    with (
+        staged(out) as folder,
+        (folder / "refined.tum").open("w") as refined,
+        (folder / "tracker.tum").open("w") as tracker,
+        (folder / "frames.csv").open("w", newline="", encoding="utf-8") as frames,
+    ):
+        refined.write(TUM_HEADER)
+        tracker.write(TUM_HEADER)
+        table = csv.writer(frames)
+        table.writerow(_COLUMNS)
+        for result in results:
+            estimate = result.estimate
+            for file, pose in ((refined, estimate.pose), (tracker, estimate.tracked)):
+                if pose is not None:
+                    file.write(tum_line(estimate.stamp, pose))
+            table.writerow(_row(estimate))
+            summary.states[estimate.state] += 1
+            report.add(result)
+        texts = {"config.yaml": config.to_yaml(), "report.html": report.html(title, str(summary)), **(more or {})}
+        for name, text in texts.items():
+            (folder / name).write_text(text, encoding="utf-8")
+    return summary
+
+
+def _row(estimate: Estimate) -> list[str]:
+    """Every reason begins with our own words, so no cell can be taken for a spreadsheet's formula."""
+    numbers = (
+        estimate.error_bound_mm,
+        estimate.error_bound_deg,
+        *estimate.correction,
+        estimate.correction_age,
+        estimate.lag,
+    )
+    cells = [f"{number:.3f}" if math.isfinite(number) else "" for number in numbers]
+    stamp, count = f"{estimate.stamp:.6f}", str(estimate.relocalizations)
+    return [stamp, estimate.state.value, estimate.reason, *cells, count, "+".join(estimate.cues)]
