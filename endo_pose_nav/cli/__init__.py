@@ -1,0 +1,1 @@
+"""The endo-pose-nav command, one module for each subcommand."""

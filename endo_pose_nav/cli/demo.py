@@ -1,0 +1,60 @@
+"""`endo-pose-nav demo`"""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from endo_pose_nav.cli import options
+from endo_pose_nav.errors import NavError
+from endo_pose_nav.process import use_one_thread
+
+
+def demo(
+    bag: Annotated[
+        Path | None, typer.Option("--bag", metavar="BAG", help="Play this, not a simulated procedure.")
+    ] = None,
+    airway: options.Airway = None,
+    truth: Annotated[
+        Path | None, typer.Option(metavar="TUM", help="The bag's true poses, to measure the error.")
+    ] = None,
+    domain: Annotated[
+        int | None, typer.Option(min=0, max=232, help="The ROS domain. By default one of its own.")
+    ] = None,
+    out: options.Out = Path("demo_output"),
+    config: options.ConfigFile = None,
+    assignments: options.Assignments = None,
+    seed: options.Seed = 2,
+    seconds: options.Seconds = 20.0,
+) -> None:
+    """Play a procedure to the real nodes over DDS, on this host only, and report on what /tf carried."""
+    settings = options.configuration(airway, config, assignments)
+    if not find_spec("rclpy") or not find_spec("endo_pose_nav.msg"):
+        raise NavError("The demo needs ROS 2 and our messages. Use ./run demo, which sets them up.")
+    from endo_pose_nav.airway.loading import load_surface
+    from endo_pose_nav.evaluation.evaluate import evaluate
+    from endo_pose_nav.nodes.demo import run_demo
+    from endo_pose_nav.recording.trajectories import read_tum
+    from endo_pose_nav.simulation.procedure import Procedure, simulate
+
+    use_one_thread()
+    simulated = bag is None
+    if bag is None:
+        print("Simulating a procedure ...", flush=True)
+        recording, surface = out / "simulated", load_surface(settings.airway) if settings.airway.path else None
+        simulate(Procedure("breathing", seed, seconds, depth_every=0), recording, surface)
+        bag, truth = recording / "bag", recording / "truth.tum"
+        settings = settings if surface else options.configuration(recording / "airway.ply", config, assignments)
+    elif truth:
+        read_tum(truth)  # a bad file must not wait for the end of the run
+
+    print(run_demo(bag, settings, out, domain))
+    if truth:
+        figures = evaluate(out, truth, out).figures
+        for label, name in (("tracker alone", "tracker"), ("refined, from /tf", "estimate")):
+            error = f"{figures[name]['ate_mean_mm']:.2f} mm, {figures[name]['rotation_mean_deg']:.2f} degrees"
+            print(f"Mean error{' on simulated data' * simulated}, {label}: {error}")
+    else:
+        print("The error is unknown without true poses; give them with --truth.")
+    print(f"Report: {out / 'report.html'}")

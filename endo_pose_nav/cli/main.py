@@ -1,0 +1,29 @@
+"""The entry point. Commands import what they need when they run, so that `--help` is quick."""
+
+import logging
+
+import typer
+
+from endo_pose_nav.cli import benchmark, demo, evaluate, replay, simulate
+from endo_pose_nav.process import exit_on_user_error
+
+app = typer.Typer(
+    help="Correct a bronchoscope's tracked pose from its video and the patient's CT airway.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (demo.demo, replay.replay, evaluate.evaluate, simulate.simulate, benchmark.benchmark):
+    app.command()(command)
+
+
+def main() -> None:
+    """Run the command named in the arguments."""
+    logging.basicConfig(format="%(message)s")
+    with exit_on_user_error():
+        app(prog_name="endo-pose-nav")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,26 @@
+"""`endo-pose-nav replay`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from endo_pose_nav.cli import options
+from endo_pose_nav.process import use_one_thread
+
+
+def replay(
+    bag: Annotated[Path, typer.Argument(metavar="BAG", help="A rosbag2 folder, or one .mcap or .db3 file.")],
+    out: options.Out,
+    airway: options.Airway = None,
+    config: options.ConfigFile = None,
+    assignments: options.Assignments = None,
+    single_frame: Annotated[bool, typer.Option("--single-frame", help="Refine each frame with no memory.")] = False,
+) -> None:
+    """Correct the poses in a bag, without ROS."""
+    settings = options.configuration(airway, config, assignments, single_frame=single_frame)
+    from endo_pose_nav.replay import replay
+
+    use_one_thread()
+    print(replay(bag, settings, out))
+    print(f"Report: {out / 'report.html'}")

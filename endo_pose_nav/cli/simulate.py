@@ -1,0 +1,30 @@
+"""`endo-pose-nav simulate`"""
+
+from typing import Annotated
+
+import typer
+
+from endo_pose_nav.cli import options
+from endo_pose_nav.process import use_one_thread
+from endo_pose_nav.simulation.scenarios import SCENARIOS
+
+
+def simulate(
+    out: options.Out,
+    scenario: Annotated[str, typer.Option(help=f"One of {', '.join(SCENARIOS)}.")] = "breathing",
+    seed: options.Seed = 0,
+    seconds: options.Seconds = 20.0,
+    size: Annotated[int, typer.Option(min=64, max=2160, help="The video's height in pixels.")] = 320,
+    depth_every: Annotated[int, typer.Option(min=0, help="Frames between true depth maps; 0 saves none.")] = 30,
+    airway: options.Airway = None,
+    assignments: options.Assignments = None,
+) -> None:
+    """Simulate a procedure as a bag with its truth, in the given airway or a random one."""
+    settings = options.configuration(airway, None, assignments)
+    from endo_pose_nav.airway.loading import load_surface
+    from endo_pose_nav.simulation.procedure import Procedure, simulate
+
+    use_one_thread()
+    surface = load_surface(settings.airway) if settings.airway.path else None
+    simulate(Procedure(scenario, seed, seconds, size, depth_every), out, surface)
+    print(f"Simulated recording: {out}")

@@ -1,0 +1,121 @@
+"""The demo: the real nodes in processes of their own, a bag played to them, and a report on what /tf carried."""
+
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import rclpy
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.signals import SignalHandlerOptions
+from tf2_msgs.msg import TFMessage
+from tqdm import tqdm
+
+from endo_pose_nav.airway.loading import load_surface
+from endo_pose_nav.airway.scene import Scene
+from endo_pose_nav.config import Config
+from endo_pose_nav.errors import NavError
+from endo_pose_nav.evaluation.results import write_results
+from endo_pose_nav.geometry.timeline import Timeline
+from endo_pose_nav.localization.estimate import VIDEO_ALONE, Estimate, State
+from endo_pose_nav.msg import NavigationStatus
+from endo_pose_nav.navigator import Navigator, Result
+from endo_pose_nav.nodes import conversions, topics
+from endo_pose_nav.nodes.isolation import private_domain
+from endo_pose_nav.nodes.programs import Program, programs
+from endo_pose_nav.recording import messages
+from endo_pose_nav.recording.bags import read_bag
+from endo_pose_nav.recording.trajectories import TUM_HEADER, tum_line
+from endo_pose_nav.replay import run
+
+
+def run_demo(bag_path: Path, config: Config, out: Path, domain: int | None) -> str:
+    """Write what `replay` writes, but from the live poses, and tf.tum with every one of them. Returns a summary."""
+    if not config.output.broadcast_tf:
+        raise NavError("The demo reports on /tf, so it needs output.broadcast_tf=true.")
+    # With alignment off, a navigator just reads the frames and the tracker; and it finds a bad bag before the run does.
+    reading = config.model_copy(update={"align": config.align.model_copy(update={"enabled": False})})
+    with read_bag(bag_path) as bag:
+        scene = Scene(load_surface(config.airway))
+        reader = Navigator(scene, reading)
+        next(result for result in run(bag, reader) if result.frame and result.estimate.pose is not None)
+        with private_domain(domain) as chosen:
+            print(f"Starting the nodes on this host, in ROS domain {chosen} ...", flush=True)
+            heard = _listen(config, bag_path.absolute())
+        reader.restart()
+        poses = {"tf.tum": TUM_HEADER + "".join(tum_line(e.stamp, e.pose) for e in heard if e.pose is not None)}
+        results = _at_frames(heard, run(bag, reader))
+        summary = write_results(results, scene, config, out, f"{bag_path}, live", reader.skipped, poses)
+    samples, frames = reader.counts["tracker"], config.frames.prefixed()
+    answered = sum(e.pose is not None and e.reason != VIDEO_ALONE for e in heard)
+    share = f"{answered} of {samples} tracker samples ({answered / samples:.1%})"
+    return f"{summary}\n/tf carried {frames.ct} -> {frames.refined} for {share}."
+
+
+@contextmanager
+def started(program: Program) -> Iterator[subprocess.Popen[bytes]]:
+    """A program's process, which ends with the block."""
+    command = [sys.executable, "-m", f"endo_pose_nav.nodes.{program.name}", "--ros-args", *program.ros_arguments]
+    with subprocess.Popen(command) as process:
+        try:
+            yield process
+        finally:
+            process.send_signal(signal.SIGINT)
+            try:
+                process.wait(20)
+            except subprocess.TimeoutExpired:
+                process.kill()
+
+
+def _listen(config: Config, bag: Path) -> list[Estimate]:
+    """The statuses of one run, in the order of their stamps, each with the pose that /tf gave for it."""
+    refined, on_tf = config.frames.prefixed().refined, {}
+    statuses: list[NavigationStatus] = []
+
+    def note(message: TFMessage) -> None:
+        on_tf.update({messages.stamp_of(link): link for link in message.transforms if link.child_frame_id == refined})
+
+    with ExitStack() as stack:
+        context = rclpy.Context()
+        rclpy.init(args=[], context=context, signal_handler_options=SignalHandlerOptions.NO)
+        stack.callback(context.shutdown)
+        node, executor = rclpy.create_node("demo", context=context), SingleThreadedExecutor(context=context)
+        stack.callback(node.destroy_node)
+        executor.add_node(node)
+        node.create_subscription(TFMessage, "/tf", note, topics.LOSSLESS)
+        node.create_subscription(NavigationStatus, topics.STATUS, statuses.append, topics.LOSSLESS)
+        processes = {program.name: stack.enter_context(started(program)) for program in programs(config, str(bag))}
+        progress = stack.enter_context(tqdm(desc="on /tf", unit=" poses", disable=None, leave=False, delay=1))
+        while not (ended := [name for name, process in processes.items() if process.poll() is not None]):
+            executor.spin_once(0.1)
+            progress.update(len(on_tf) - progress.n)
+        if ended != ["play"] or processes["play"].returncode or not on_tf:
+            raise NavError(f"The {ended[0]} node ended early, with status {processes[ended[0]].returncode}.")
+
+    heard = []
+    for estimate in map(conversions.estimate_of, statuses):
+        if estimate.pose is None:
+            heard.append(estimate)
+        elif estimate.stamp in on_tf:
+            heard.append(replace(estimate, pose=messages.pose_of(on_tf[estimate.stamp])))
+    return sorted(heard, key=lambda estimate: estimate.stamp)
+
+
+def _at_frames(heard: list[Estimate], frames: Iterator[Result]) -> Iterator[Result]:
+    """For each frame: the pose interpolated from /tf, and the nearest status."""
+    stamps, poses, added = np.array([estimate.stamp for estimate in heard]), Timeline(), 0
+    for read, frame in frames:
+        while added < len(heard) and stamps[added] < read.stamp + 0.2:
+            if (pose := heard[added].pose) is not None:
+                poses.add(stamps[added], pose)
+            added += 1
+        nearest, motion = heard[np.abs(stamps - read.stamp).argmin()], poses.at(read.stamp)
+        if motion and nearest.pose is not None:
+            yield Result(replace(nearest, stamp=read.stamp, pose=motion.pose, tracked=read.tracked), frame)
+        else:
+            reason = nearest.reason if nearest.pose is None else "no pose on /tf"
+            yield Result(Estimate(read.stamp, State.LOST, reason, tracked=read.tracked), frame)

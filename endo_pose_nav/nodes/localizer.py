@@ -1,0 +1,117 @@
+"""The localizer node: a shell round `Navigator`."""
+
+import sys
+import time
+from typing import Any
+
+from diagnostic_msgs.msg import DiagnosticStatus
+from std_srvs.srv import Trigger
+
+from endo_pose_nav.localization.estimate import State
+from endo_pose_nav.navigator import Navigator
+from endo_pose_nav.nodes import topics
+from endo_pose_nav.nodes.listener import Listener
+from endo_pose_nav.nodes.outputs import Outputs
+from endo_pose_nav.nodes.running import spin
+from endo_pose_nav.nodes.stage import Health, Stage
+from endo_pose_nav.nodes.worker import Worker
+
+_SILENCE = 0.25  # s without a pose, after which the status says lost
+_START_UP = 3.0  # s that drivers get before a missing input is logged
+_LEVELS = {
+    State.TRACKING: DiagnosticStatus.OK,
+    State.COASTING: DiagnosticStatus.WARN,
+    State.LOST: DiagnosticStatus.ERROR,
+}
+
+
+class LocalizerNode(Stage):
+    """Publishes the corrected pose for each tracker sample."""
+
+    def __init__(self) -> None:
+        super().__init__("localizer")
+
+    def prepare(self) -> None:
+        """Build the stage, and compile its loops now so that the first frame need not wait."""
+        self._navigator = Navigator(self.scene, self.config)
+        self._navigator.warm_up()
+
+    def start(self) -> None:
+        """Listen, starting from the tracker alone."""
+        self._navigator.restart()
+        self._outputs = Outputs(self)
+        self.at_stop(self._publish_lost, "the localizer is inactive")
+        self._worker = Worker(self._process)
+        self.at_stop(self._worker.close)
+        self._listener = Listener(self, self.config, self._receive)
+        self._listener.refresh()
+        self.at_stop(self._listener.close)
+        self.at_stop(self.destroy_service, self.create_service(Trigger, topics.RESET, self._reset))
+        self.every(0.1, self._watch)
+        self.every(0.25, self._listener.refresh)
+        self.every(0.5, self._outputs.publish_paths)
+        self._started, self._logged, self._answered = time.monotonic(), "", 0.0
+
+    def health(self) -> Health:
+        """The state, and the count of everything that came and went."""
+        navigator, latest = self._navigator, self._outputs.latest
+        values: dict[str, Any] = {
+            "frames dropped as too many": self._worker.dropped,
+            "frames lost on the way": navigator.frames_lost,
+            **{f"{role} messages": count for role, count in navigator.counts.items()},
+            **{
+                f"{role} skipped": f"{count}; {navigator.complaints.get(role)}"
+                for role, count in dict(navigator.skipped).items()
+            },
+            "airway": self.scene.surface.hash,
+        }
+        if missing := navigator.missing():
+            missing += f" Published: {self._listener.published()}."
+            if missing != self._logged and time.monotonic() - self._started > _START_UP:
+                self.get_logger().error(missing)
+                self._logged = missing
+        if missing or latest is None:
+            return DiagnosticStatus.ERROR, missing, values
+        values |= {"error bound (mm)": f"{latest.error_bound_mm:.2f}", "lag (ms)": f"{latest.lag * 1e3:.0f}"}
+        return _LEVELS[latest.state], f"{latest.state.value}: {latest.reason}".rstrip(": "), values
+
+    def _receive(self, _topic: str, role: str, message: Any) -> None:
+        if estimate := self._navigator.receive(role, message, time.monotonic()):
+            self._outputs.publish(estimate, self._navigator.ct_from_tracker)
+            self._answered = time.monotonic()
+        self._dispatch()
+
+    def _dispatch(self) -> None:
+        for message in self._navigator.due(time.monotonic()):
+            self._worker.put(message)
+
+    def _process(self, message: Any) -> None:
+        estimate = self._navigator.process(message).estimate
+        if estimate.tracked is None and estimate.pose is not None:  # a gap in the tracker
+            self._outputs.publish(estimate)
+            self._answered = time.monotonic()
+
+    def _watch(self) -> None:
+        self._dispatch()
+        if time.monotonic() - self._answered > _SILENCE:
+            self._publish_lost(
+                self._navigator.missing() or f"the tracker is silent on {self.config.topics.tracker} and on tf"
+            )
+
+    def _publish_lost(self, reason: str) -> None:
+        self._outputs.publish(self._navigator.lost(self.get_clock().now().nanoseconds / 1e9, reason))
+
+    def _reset(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
+        self._navigator.reset()
+        response.success, response.message = True, "The correction is forgotten."
+        return response
+
+
+def main() -> None:
+    """Run the node."""
+    sys.setswitchinterval(0.0005)  # how long a tracker sample may wait for the video's thread to let go
+    spin(LocalizerNode)
+
+
+if __name__ == "__main__":
+    main()

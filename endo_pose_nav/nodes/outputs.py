@@ -1,0 +1,68 @@
+"""Publishing estimates: on tf, as a pose and a status, and as paths for RViz."""
+
+import math
+import threading
+from collections import deque
+
+import numpy as np
+from geometry_msgs.msg import PoseStamped, PoseWithCovarianceStamped
+from nav_msgs.msg import Path
+from tf2_msgs.msg import TFMessage
+
+from endo_pose_nav.geometry.poses import MM, Array, inverse
+from endo_pose_nav.localization.estimate import Estimate
+from endo_pose_nav.localization.stamps import LEAP
+from endo_pose_nav.msg import NavigationStatus
+from endo_pose_nav.nodes import conversions, topics
+from endo_pose_nav.nodes.stage import Stage
+
+_PATH_STEP = 1.5 * MM
+_PATH_LENGTH = 600  # steps
+
+
+class Outputs:
+    """Any thread may call `publish`."""
+
+    def __init__(self, stage: Stage) -> None:
+        self._frames, self._hash = stage.config.frames.prefixed(), stage.scene.surface.hash
+        self._tf = stage.publisher(TFMessage, "/tf", topics.LOSSLESS) if stage.config.output.broadcast_tf else None
+        self._pose = stage.publisher(PoseWithCovarianceStamped, topics.POSE)
+        self._status = stage.publisher(NavigationStatus, topics.STATUS, topics.LOSSLESS)
+        self._paths = {name: stage.publisher(Path, f"{topics.PATH}/{name}") for name in ("tracker", "refined")}
+        self._trails: dict[str, deque[PoseStamped]] = {name: deque(maxlen=_PATH_LENGTH) for name in self._paths}
+        self._ends: dict[str, Array] = {name: np.full(3, np.inf) for name in self._paths}
+        self._lock = threading.Lock()
+        self._stamp = -math.inf
+        self.latest: Estimate | None = None
+
+    def publish(self, estimate: Estimate, ct_from_tracker: Array | None = None) -> None:
+        """Send the status, and the pose if there is one. Stamps only rise, unless the clock itself jumps back."""
+        frames, stamp, pose, tracked = self._frames, estimate.stamp, estimate.pose, estimate.tracked
+        status = conversions.status_message(estimate, frames.ct, frames.refined, self._hash)
+        with self._lock:
+            if pose is not None:
+                if -LEAP <= stamp - self._stamp < 1e-6:
+                    return
+                self._stamp = stamp
+                links = [conversions.transform_message(stamp, frames.ct, frames.refined, pose)]
+                if tracked is not None and ct_from_tracker is not None:
+                    scan = inverse(ct_from_tracker) @ tracked @ inverse(pose)
+                    links.append(conversions.transform_message(stamp, frames.tracker, frames.ct_refined, scan))
+                if self._tf:
+                    self._tf.publish(TFMessage(transforms=links))
+                self._pose.publish(PoseWithCovarianceStamped(header=status.header, pose=status.pose))
+            self._status.publish(status)
+            self.latest = estimate
+            for name, step in (("tracker", tracked), ("refined", pose)):
+                if step is not None and math.dist(self._ends[name], step[:3, 3]) > _PATH_STEP:
+                    self._ends[name] = step[:3, 3]
+                    self._trails[name].append(PoseStamped(header=status.header, pose=conversions.pose_message(step)))
+
+    def publish_paths(self) -> None:
+        """Send each path that someone looks at."""
+        head = conversions.header(0.0, self._frames.ct)  # RViz takes a stamp of zero for the latest
+        for name, publisher in self._paths.items():
+            if publisher.get_subscription_count():
+                with self._lock:
+                    poses = list(self._trails[name])
+                publisher.publish(Path(header=head, poses=poses))

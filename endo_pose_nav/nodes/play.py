@@ -1,0 +1,105 @@
+"""Plays a bag's inputs once, at the pace at which they were recorded."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from builtin_interfaces.msg import Time
+from rclpy.node import Node
+from rclpy.serialization import deserialize_message
+from rosgraph_msgs.msg import Clock
+from tf2_msgs.msg import TFMessage
+
+from endo_pose_nav.errors import NavError
+from endo_pose_nav.msg import NavigationStatus
+from endo_pose_nav.nodes import topics
+from endo_pose_nav.nodes.listener import message_class
+from endo_pose_nav.nodes.running import NODE_OPTIONS, Settings, running
+from endo_pose_nav.recording import messages
+from endo_pose_nav.recording.bags import Bag, Record, read_bag
+from endo_pose_nav.recording.topics import input_topics
+
+_PATIENCE = 180.0  # s for the listeners to start, which the first time includes compiling
+_SETTLE = 0.5  # s for the last matches to complete, and for the last messages to arrive
+_LONGEST_PAUSE = 5.0  # s
+
+
+class Player(Node):
+    """Plays only what the stack listens to, so a recorded command never reaches a robot, nor an old pose tf."""
+
+    def __init__(self) -> None:
+        super().__init__("play", **NODE_OPTIONS)
+        self.settings = Settings(self, bag="", wait_for=["localizer"])
+        self._config = self.settings.config()
+        frames = self._config.frames.prefixed()
+        self._own_frames = frames.refined, frames.ct_refined
+        self._posed, self._reason = False, "the localizer did not answer"
+        self.create_subscription(NavigationStatus, topics.STATUS, self._on_status, topics.SENSOR)
+
+    def play(self, bag: Bag, serve: Callable[[float], bool]) -> None:
+        """Wait for the listeners, then play. It is an error if no pose comes of it."""
+        outlets = {
+            topic: self.create_publisher(
+                message_class(bag.kinds[topic]), topic, topics.STATIC_TF if role == "tf_static" else topics.OUTPUT
+            )
+            for role, topic in input_topics(bag, self._config).items()
+        }
+        clock = self.create_publisher(Clock, "/clock", topics.OUTPUT) if self.settings["use_sim_time"] else None
+
+        def wait(until: float) -> bool:
+            while (going := serve(min(max(until - time.monotonic(), 0), 0.2))) and time.monotonic() < until:
+                pass
+            return going
+
+        deadline = time.monotonic() + _PATIENCE
+        while absent := self._absent(list(outlets)):
+            if time.monotonic() > deadline:
+                raise NavError(f"The node {absent} did not subscribe within {_PATIENCE:.0f} s.")
+            if not wait(time.monotonic() + 0.1):
+                return
+        self.get_logger().info(f"Playing {bag.path}.")
+        due, previous = time.monotonic() + _SETTLE, None
+        for record in bag.records(outlets):
+            due += 0 if previous is None else min(max(record.received - previous, 0), _LONGEST_PAUSE)
+            previous = record.received
+            if not wait(due):
+                return
+            if clock:
+                clock.publish(Clock(clock=Time(**messages.time_fields(record.received))))
+            if message := self._without_own_frames(record):
+                outlets[record.topic].publish(message)
+        reason = self._reason
+        if wait(time.monotonic() + _SETTLE) and not self._posed and self.settings["wait_for"]:
+            raise NavError(f"No pose came of {bag.path}: {reason}")
+        self.get_logger().info("The bag has ended.")
+
+    def _absent(self, played: list[str]) -> str:
+        for topic in played:
+            here = [i for i in self.get_subscriptions_info_by_topic(topic) if i.node_namespace == self.get_namespace()]
+            if absent := set(self.settings["wait_for"]) - {info.node_name for info in here}:
+                return absent.pop()
+        return ""
+
+    def _without_own_frames(self, record: Record) -> TFMessage | bytes | None:
+        if record.kind != messages.TF:
+            return record.data
+        try:
+            record.message()
+        except NavError:
+            return None
+        links = deserialize_message(record.data, TFMessage).transforms
+        kept = [link for link in links if link.child_frame_id.lstrip("/") not in self._own_frames]
+        return TFMessage(transforms=kept) if kept else None
+
+    def _on_status(self, status: NavigationStatus) -> None:
+        self._posed, self._reason = self._posed or status.state != NavigationStatus.LOST, status.reason
+
+
+def main() -> None:
+    """Play the bag, and end."""
+    with running(Player) as (player, serve), read_bag(Path(player.settings["bag"]).expanduser()) as bag:
+        player.play(bag, serve)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,59 @@
+"""Records the stack's inputs and its poses to a bag that `replay` reads."""
+
+import time
+from functools import partial
+from pathlib import Path
+
+from rclpy.node import Node
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+
+from endo_pose_nav.errors import NavError
+from endo_pose_nav.nodes import topics
+from endo_pose_nav.nodes.listener import Listener, message_class
+from endo_pose_nav.nodes.programs import PACKAGE, shared_file
+from endo_pose_nav.nodes.running import NODE_OPTIONS, Settings, spin, steady_clock
+from endo_pose_nav.recording.bags import BagWriter, Record
+
+_STATUS = f"{PACKAGE}/msg/NavigationStatus"
+_OUTPUTS = {topics.STATUS: _STATUS, topics.POSE: "geometry_msgs/msg/PoseWithCovarianceStamped"}
+
+
+class Recorder(Node):
+    """Stores messages as they come, without decoding them."""
+
+    def __init__(self) -> None:
+        super().__init__("record", **NODE_OPTIONS)
+        settings = Settings(self, bag="")
+        config = settings.config()
+        if not settings["bag"]:
+            raise NavError("No bag to record is set. Name a new folder in the parameter `bag`.")
+        types = get_typestore(Stores.ROS2_JAZZY)
+        types.register(get_types_from_msg(shared_file("msg", "NavigationStatus.msg").read_text(), _STATUS))
+        self._bag = BagWriter(Path(settings["bag"]).expanduser(), types)
+        self._listener = Listener(
+            self, config, lambda t, _, data: self._store(t, self._listener.kinds[t], data), raw=True
+        )
+        self.create_timer(0.05, self._listener.refresh, clock=steady_clock())
+        for topic, kind in _OUTPUTS.items():
+            store = partial(self._store, self.resolve_topic_name(topic), kind)
+            self.create_subscription(
+                message_class(kind), topic, lambda data, s=store: s(data), topics.LOSSLESS, raw=True
+            )
+        self.get_logger().info(f"Recording to {settings['bag']}.")
+
+    def _store(self, topic: str, kind: str, data: bytes) -> None:
+        self._bag.write_record(Record(topic, kind, time.time(), data))
+
+    def destroy_node(self) -> None:
+        """Finish the bag first."""
+        self._bag.close()
+        super().destroy_node()
+
+
+def main() -> None:
+    """Record until a signal comes."""
+    spin(Recorder)
+
+
+if __name__ == "__main__":
+    main()

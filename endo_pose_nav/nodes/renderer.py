@@ -1,0 +1,134 @@
+"""The renderer node: virtual views at the refined pose, and the airway for RViz."""
+
+from contextlib import suppress
+from typing import Any
+
+import cv2
+import numpy as np
+from diagnostic_msgs.msg import DiagnosticStatus
+from geometry_msgs.msg import Point, Vector3
+from sensor_msgs.msg import CameraInfo, Image
+from std_msgs.msg import ColorRGBA
+from visualization_msgs.msg import Marker, MarkerArray
+
+from endo_pose_nav.airway.renderer import Renderer
+from endo_pose_nav.errors import BadMessageError
+from endo_pose_nav.geometry.camera import Camera
+from endo_pose_nav.geometry.poses import Array
+from endo_pose_nav.geometry.timeline import Timeline
+from endo_pose_nav.localization.inputs import CameraInput
+from endo_pose_nav.localization.stamps import LEAP
+from endo_pose_nav.msg import NavigationStatus
+from endo_pose_nav.nodes import conversions, topics
+from endo_pose_nav.nodes.listener import Listener
+from endo_pose_nav.nodes.running import spin
+from endo_pose_nav.nodes.stage import Health, Stage
+from endo_pose_nav.recording import messages
+
+_MARKER_TRIANGLES = 40_000
+
+
+class RendererNode(Stage):
+    """Computes each output only while someone subscribes to it."""
+
+    def __init__(self) -> None:
+        super().__init__("renderer")
+
+    def prepare(self) -> None:
+        """Read the calibration, if it is in a file."""
+        self._camera = CameraInput(self.config)
+        self._frames = self.config.frames.prefixed()
+        self._renderer: Renderer | None = None
+
+    def start(self) -> None:
+        """Follow the localizer's status."""
+        self._image, self._depth = (self.publisher(Image, f"{topics.VIRTUAL}/{name}") for name in ("image", "depth"))
+        self._info = self.publisher(CameraInfo, f"{topics.VIRTUAL}/camera_info")
+        self._comparison = self.publisher(Image, topics.COMPARISON)
+        self._markers = self.publisher(MarkerArray, topics.MARKERS, topics.LATCHED)
+        self.at_stop(self._markers.publish, MarkerArray(markers=[Marker(action=Marker.DELETEALL)]))
+        self._poses, self._video, self._rendered = Timeline(), None, -np.inf
+        self._airway_shown, self._localizer_hash = False, self.scene.surface.hash
+        self._listener = Listener(self, self.config, self._receive)
+        self.at_stop(self._listener.close)
+        subscription = self.create_subscription(NavigationStatus, topics.STATUS, self._on_status, topics.SENSOR)
+        self.at_stop(self.destroy_subscription, subscription)
+        self._refresh()
+        self.every(0.25, self._refresh)
+        self.every(1 / self.config.output.view_rate_hz, self._render)
+
+    def health(self) -> Health:
+        """Whether it can render what the localizer sees."""
+        values = {"airway": self.scene.surface.hash, "triangles": len(self.scene.surface.triangles)}
+        if self._localizer_hash != self.scene.surface.hash:
+            return DiagnosticStatus.ERROR, "The localizer has another airway. Configure both nodes with one.", values
+        if self._camera.camera is None:
+            return DiagnosticStatus.WARN, f"No calibration on {self.config.topics.camera_info}.", values
+        return DiagnosticStatus.OK, "ready", values
+
+    def _refresh(self) -> None:
+        self._listener.refresh(
+            ("camera_info", "image") if self._comparison.get_subscription_count() else ("camera_info",)
+        )
+        if not self._airway_shown and self._markers.get_subscription_count():
+            self._airway_shown = True
+            surface = self.scene.surface.simplified(_MARKER_TRIANGLES)
+            vertices = [Point(x=x, y=y, z=z) for x, y, z in surface.vertices.tolist()]
+            marker = Marker(header=conversions.header(0.0, self._frames.ct), ns="airway", type=Marker.TRIANGLE_LIST)
+            marker.points = [vertices[corner] for corner in surface.triangles.ravel().tolist()]
+            marker.scale, marker.color = Vector3(x=1.0, y=1.0, z=1.0), ColorRGBA(r=0.9, g=0.7, b=0.68, a=0.25)
+            marker.frame_locked = True
+            self._markers.publish(MarkerArray(markers=[marker]))
+
+    def _receive(self, _topic: str, role: str, message: Any) -> None:
+        if role == "image":
+            self._video = message
+        else:
+            with suppress(BadMessageError):  # the localizer counts and reports these
+                self._camera.on_camera_info(message)
+
+    def _on_status(self, status: NavigationStatus) -> None:
+        self._localizer_hash, stamp = status.airway_hash, messages.stamp_of(status)
+        if status.state != NavigationStatus.LOST and status.airway_hash == self.scene.surface.hash:
+            if stamp < self._poses.newest - LEAP:
+                self._poses = Timeline()
+            self._poses.add(stamp, messages.pose_of(status))
+
+    def _render(self) -> None:
+        stamp, camera = self._poses.newest, self._camera.camera
+        if camera is None or stamp == self._rendered or (motion := self._poses.at(stamp)) is None:
+            return
+        self._rendered = stamp
+        if any(publisher.get_subscription_count() for publisher in (self._image, self._depth, self._info)):
+            renderer, head = self._renderer_for(camera), conversions.header(stamp, self._frames.refined)
+            view = renderer.render(motion.pose)
+            self._image.publish(conversions.image_message(head, view.image))
+            self._depth.publish(conversions.image_message(head, view.depth))
+            self._info.publish(conversions.camera_message(head, renderer.camera))
+        video, self._video = self._video, None
+        if video is not None:
+            with suppress(BadMessageError):
+                self._compare(video, self._renderer_for(camera), motion.pose)
+
+    def _compare(self, video: Any, renderer: Renderer, newest: Array) -> None:
+        frame = self._camera.frame(video)
+        motion = self._poses.at(frame.stamp)
+        virtual = renderer.render(motion.pose if motion else newest).image
+        real = cv2.resize(frame.image, virtual.shape[1::-1], interpolation=cv2.INTER_AREA)
+        head = conversions.header(frame.stamp, self._frames.refined)
+        self._comparison.publish(conversions.image_message(head, np.hstack([real, virtual])))
+
+    def _renderer_for(self, camera: Camera) -> Renderer:
+        camera = camera.fitted(self.config.output.view_size)
+        if self._renderer is None or self._renderer.camera != camera:
+            self._renderer = Renderer(self.scene, camera)
+        return self._renderer
+
+
+def main() -> None:
+    """Run the node."""
+    spin(RendererNode)
+
+
+if __name__ == "__main__":
+    main()

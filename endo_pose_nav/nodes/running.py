@@ -1,0 +1,89 @@
+"""Starting and ending a node's process, and reading its configuration."""
+
+import logging
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import rclpy
+from rcl_interfaces.msg import ParameterDescriptor
+from rclpy.clock import Clock, ClockType
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+from rclpy.signals import SignalHandlerOptions
+
+from endo_pose_nav.config import DEFAULTS, Config, build_config
+from endo_pose_nav.nodes.programs import apply_transport_profile
+from endo_pose_nav.process import exit_on_user_error, use_one_thread
+
+# Every override becomes a parameter, so that a misspelt one is refused and not ignored.
+NODE_OPTIONS: dict[str, Any] = {"automatically_declare_parameters_from_overrides": True}
+_ROS_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides.")
+
+
+class Settings:
+    """A node's parameters: the whole configuration, and a few of its own."""
+
+    def __init__(self, node: Node, **own: Any) -> None:
+        self._node, self._own = node, own
+        for name, default in (DEFAULTS | own).items():
+            if not node.has_parameter(name):
+                node.declare_parameter(name, default, ParameterDescriptor(dynamic_typing=True))
+
+    def __getitem__(self, name: str) -> Any:
+        return self._node.get_parameter(name).value
+
+    def config(self) -> Config:
+        """The configuration as the parameters now stand."""
+        parameters = self._node.get_parameters_by_prefix("")
+        return build_config({k: p.value for k, p in parameters.items() if not k.startswith((*_ROS_OWN, *self._own))})
+
+
+def steady_clock() -> Clock:
+    """For timers that must go on while a simulated clock is paused."""
+    return Clock(clock_type=ClockType.STEADY_TIME)
+
+
+class _ToRos(logging.Handler):
+    def __init__(self, node: Node) -> None:
+        super().__init__()
+        self._logger = node.get_logger()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._logger.warning(record.getMessage())
+
+
+@contextmanager
+def running(make: Callable[[], Node]) -> Iterator[tuple[Any, Callable[[float], bool]]]:
+    """A node, and a function that serves it for up to some seconds and says whether to go on.
+
+    A signal only asks for the end, so however many arrive, the node's clean-up runs whole.
+    """
+    with exit_on_user_error():
+        signals: list[int] = []
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda caught, _: signals.append(caught))
+        use_one_thread()
+        apply_transport_profile()
+        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+        node, executor = make(), SingleThreadedExecutor()
+        executor.add_node(node)
+        logging.getLogger("endo_pose_nav").addHandler(_ToRos(node))
+
+        def serve(seconds: float) -> bool:
+            executor.spin_once(seconds)
+            return not signals
+
+        try:
+            yield node, serve
+        finally:
+            node.destroy_node()
+            rclpy.shutdown()
+
+
+def spin(make: Callable[[], Node]) -> None:
+    """Serve a node until a signal comes."""
+    with running(make) as (_, serve):
+        while serve(0.2):
+            pass

@@ -1,0 +1,110 @@
+"""The lifecycle that the renderer and the localizer share."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
+from rclpy.qos import QoSProfile
+
+from endo_pose_nav.airway.loading import load_surface
+from endo_pose_nav.airway.scene import Scene
+from endo_pose_nav.errors import NavError, one_line
+from endo_pose_nav.nodes import topics
+from endo_pose_nav.nodes.running import NODE_OPTIONS, Settings, steady_clock
+
+Health = tuple[bytes, str, dict[str, Any]]  # a DiagnosticStatus's level, message and values
+
+
+class Stage(LifecycleNode):
+    """Loads the airway in configure, and works only while active. What it makes in activate ends in deactivate."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name, **NODE_OPTIONS)
+        self._settings = Settings(self, autostart=True)
+        self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", topics.OUTPUT)
+        self.create_timer(1.0, self._diagnose, clock=steady_clock())
+        self._while_active = ExitStack()
+        self._idle = "unconfigured"  # why it is not working
+        if self._settings["autostart"]:
+            self._starting = True
+            if self.trigger_configure() != TransitionCallbackReturn.SUCCESS:
+                raise NavError(self._idle)
+            self.trigger_activate()
+        self._starting = False
+
+    def prepare(self) -> None:
+        """Do all slow work for `self.config` and `self.scene`."""
+        raise NotImplementedError
+
+    def start(self) -> None:
+        """Begin to work."""
+        raise NotImplementedError
+
+    def health(self) -> Health:
+        """For /diagnostics, while active."""
+        raise NotImplementedError
+
+    def publisher(self, kind: Any, topic: str, qos: QoSProfile = topics.OUTPUT) -> Any:
+        """A publisher that lasts from the first activation on, so that subscribers stay matched between patients."""
+        name = self.resolve_topic_name(topic)
+        return next((p for p in self.publishers if p.topic_name == name), None) or self.create_publisher(
+            kind, topic, qos
+        )
+
+    def every(self, seconds: float, callback: Callable[[], None]) -> None:
+        """Call back regularly while active."""
+        self.at_stop(self.destroy_timer, self.create_timer(seconds, callback, clock=steady_clock()))
+
+    def at_stop(self, callback: Callable[..., Any], *arguments: Any) -> None:
+        """Call back on deactivation; the last given comes first."""
+        self._while_active.callback(callback, *arguments)
+
+    def on_configure(self, _: Any) -> TransitionCallbackReturn:
+        """Read the parameters and load the airway."""
+        try:
+            self.config = self._settings.config()
+            self.scene = Scene(load_surface(self.config.airway))
+            self.prepare()
+        except Exception as error:  # rclpy would drop it without a word
+            self._idle = one_line(error) if isinstance(error, NavError | OSError) else repr(error)
+            if not self._starting:
+                self.get_logger().error(self._idle)
+            return TransitionCallbackReturn.FAILURE
+        self._idle = "inactive"
+        return TransitionCallbackReturn.SUCCESS
+
+    def on_activate(self, _: Any) -> TransitionCallbackReturn:
+        """Subscribe and publish."""
+        self.start()
+        self._idle = ""
+        self.get_logger().info(f"Active in {self.config.airway.path} ({self.scene.surface.hash}).")
+        return TransitionCallbackReturn.SUCCESS
+
+    def on_deactivate(self, _: Any) -> TransitionCallbackReturn:
+        """Fall silent."""
+        self._idle = "inactive"
+        self._while_active.close()
+        return TransitionCallbackReturn.SUCCESS
+
+    on_shutdown = on_error = on_deactivate
+
+    def on_cleanup(self, _: Any) -> TransitionCallbackReturn:
+        """Make way for the next patient's airway."""
+        self._idle = "unconfigured"
+        return TransitionCallbackReturn.SUCCESS
+
+    def destroy_node(self) -> None:
+        """Deactivate first."""
+        self._while_active.close()
+        super().destroy_node()
+
+    def _diagnose(self) -> None:
+        level, message, values = (DiagnosticStatus.WARN, self._idle, {}) if self._idle else self.health()
+        pairs = [KeyValue(key=key, value=str(value)) for key, value in values.items()]
+        name = self.get_fully_qualified_name().lstrip("/")
+        status = DiagnosticStatus(level=level, name=name, message=message, hardware_id="endo_pose_nav", values=pairs)
+        report = DiagnosticArray(status=[status])
+        report.header.stamp = self.get_clock().now().to_msg()
+        self._diagnostics.publish(report)
