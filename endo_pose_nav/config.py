@@ -172,7 +172,7 @@ def read_settings(path: Path) -> dict[str, Any]:
     settings: dict[str, Any] = {}
     for long_key, value in dotted(tree).items():
         key = long_key.rpartition("ros__parameters.")[2]
-        if settings.get(key, value) != value:
+        if key in settings and settings[key] != value:
             raise NavError(f"The configuration {path} sets {key} twice: to {settings[key]!r} and to {value!r}.")
         if key != "use_sim_time" and not (value is None and key in Config.model_fields):  # a group with no keys
             settings[key] = value

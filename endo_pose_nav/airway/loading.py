@@ -3,11 +3,11 @@
 from pathlib import Path
 
 import numpy as np
-import open3d as o3d
+import trimesh
 
 from endo_pose_nav.airway.surface import Surface
 from endo_pose_nav.config import AirwayConfig
-from endo_pose_nav.errors import NavError, existing
+from endo_pose_nav.errors import NavError, existing, one_line
 from endo_pose_nav.geometry.poses import MM, Array
 
 _MESHES = (".ply", ".stl", ".obj")
@@ -39,24 +39,22 @@ def load_surface(config: AirwayConfig) -> Surface:
 
 def save_surface(surface: Surface, path: Path) -> None:
     """Write a mesh in millimetres, LPS."""
-    mesh = o3d.t.geometry.TriangleMesh((surface.vertices / MM).astype(np.float32), surface.triangles)
-    if not o3d.t.io.write_triangle_mesh(str(path), mesh):
-        raise NavError(f"Could not write {path}.")
+    trimesh.Trimesh(surface.vertices / MM, surface.triangles, process=False).export(path)
 
 
 def _read_mesh(path: Path, config: AirwayConfig) -> tuple[Array, Array]:
-    with o3d.utility.VerbosityContextManager(o3d.utility.VerbosityLevel.Error):
-        mesh = o3d.io.read_triangle_mesh(str(path))
-    if not mesh.has_triangles():
-        raise NavError(f"The airway {path} has no readable triangles, and {len(mesh.vertices)} points.")
-    if np.max(mesh.triangles) >= len(mesh.vertices) or np.min(mesh.triangles) < 0:
-        raise NavError(f"The airway {path} is cut off or damaged: its triangles name vertices that it lacks.")
-    if not np.isfinite(mesh.vertices).all():
-        raise NavError(f"The airway {path} has vertices that are not finite numbers.")
-    if len(mesh.vertices) > len(mesh.triangles):  # unwelded, as STL is: smooth shading needs shared vertices
-        mesh.remove_duplicated_vertices()
+    try:  # not with Open3D, which hands back the part that it could read of a damaged file
+        mesh = trimesh.load_mesh(path, process=False, skip_materials=True)
+    except Exception as error:  # each format's parser fails in its own way
+        raise NavError(f"The airway {path} is cut off or damaged: {one_line(error)}") from None
+    if not len(getattr(mesh, "faces", ())):
+        raise NavError(f"The airway {path} has no triangles: it is empty, cut off, or only points.")
+    if not np.isfinite(mesh.vertices).all() or not 0 <= mesh.faces.min() <= mesh.faces.max() < len(mesh.vertices):
+        raise NavError(f"The airway {path} is damaged: its triangles name vertices that are absent or not finite.")
+    if len(mesh.vertices) > len(mesh.faces):  # unwelded, as STL is: smooth shading needs shared vertices
+        mesh.merge_vertices(merge_tex=True, merge_norm=True)
     with path.open("rb") as file:
         tagged_ras = b"SPACE=RAS" in file.read(512)  # 3D Slicer's comment in the header
     flip = -1 if config.space == "RAS" or (config.space == "auto" and tagged_ras) else 1
     scale = np.array([flip, flip, 1]) * (MM if config.units == "mm" else 1.0)
-    return np.asarray(mesh.vertices) * scale, np.asarray(mesh.triangles)
+    return np.asarray(mesh.vertices) * scale, np.asarray(mesh.faces)

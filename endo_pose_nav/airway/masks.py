@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import SimpleITK
-from scipy import ndimage
+from scipy import ndimage, sparse
 from skimage.measure import marching_cubes
 
 from endo_pose_nav.errors import NavError
@@ -13,6 +13,7 @@ from endo_pose_nav.geometry.poses import Array
 _MOST_VOXELS = 1024 * 1024 * 1500
 _MOST_LABELS = 255
 _SMOOTHING = 0.8  # voxels: enough to remove the steps, which would show in the shading
+_TAUBIN_ROUNDS = 20
 _MARGIN = 4  # voxels
 
 
@@ -33,8 +34,19 @@ def mesh_mask(path: Path) -> tuple[Array, Array]:
     if smooth.max() <= 0.5:
         raise NavError(f"The mask {path} marks only {inside.sum()} scattered voxels.")
     corners, triangles, _, _ = marching_cubes(smooth, 0.5)
+    corners = _smoothed(corners, triangles)
     indices = (corners + [e[0] - _MARGIN for e in extent])[:, ::-1]
     return (indices * image.GetSpacing()) @ np.reshape(image.GetDirection(), (3, 3)).T + image.GetOrigin(), triangles
+
+
+def _smoothed(vertices: Array, triangles: Array) -> Array:
+    """Taubin's filter takes out what is left of the steps, and unlike more blur it spares thin walls and branches."""
+    edges = triangles.ravel(), triangles[:, [1, 2, 0]].ravel()
+    neighbours = sparse.csr_matrix((np.ones(len(edges[0])), edges), shape=(len(vertices),) * 2)
+    mean = sparse.diags(1 / np.maximum(np.diff(neighbours.indptr), 1)) @ (neighbours > 0)
+    for share in (0.5, -0.53) * _TAUBIN_ROUNDS:
+        vertices = vertices + share * (mean @ vertices - vertices)
+    return vertices
 
 
 def _read(path: Path) -> SimpleITK.Image:

@@ -94,7 +94,7 @@ class Report:
             f"{a}axis": {"title": {"text": f"{side} (mm)"}}
             for a, side in zip("xyz", ("left", "posterior", "superior"), strict=True)
         }
-        scene = {"aspectmode": "data", "camera": {"eye": {"x": 0.35, "y": -2.1, "z": 0.25}}, **axes}
+        scene = {"aspectmode": "data", "camera": {"eye": {"x": 0.35, "y": -2.4, "z": 0.2}}, **axes}
         return {"data": data, "layout": {"scene": scene, "height": 640, "margin": dict.fromkeys("tblr", 0)}}
 
     def _over_time(self) -> pages.Chart:

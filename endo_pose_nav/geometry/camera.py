@@ -42,7 +42,7 @@ class Camera:
     @property
     def matrix(self) -> Array:
         """The 3 x 3 camera matrix."""
-        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
+        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]], float)
 
     def cropped(self, left: int, top: int, width: int, height: int) -> "Camera":
         """The camera of a part of the image."""
@@ -81,4 +81,4 @@ class Camera:
 
     @property
     def _coefficients(self) -> Array:
-        return np.array(self.distortion or (0.0,) * 4)
+        return np.array(self.distortion or (0.0,) * 4, float)

@@ -18,6 +18,7 @@ _WALL_MARGIN = 0.4 * MM
 
 _PROBE = 1.2 * MM
 _PROBE_SAMPLES = 40.0
+_PROBE_NOISE = 0.025  # in log misfit: a flatter profile is mostly aliasing, and says next to nothing
 _FLATTEST = 0.005
 _PROBE_PRIOR = np.diag(np.array([10 * MM] * 3 + [1 * DEG] * 3 + [0.1 * MM]) ** -2)  # keeps the probe from turning
 
@@ -41,6 +42,7 @@ class Aligner:
             pull=np.zeros((k, 7)),
             misfits=np.ones(k),
             sharpness=np.zeros(k),
+            axes=np.zeros((k, 3)),
             surprises=np.zeros(k),
             lights=np.array([[mean for _, mean in self._light_priors]] * k),
             prior_poses=np.full((k, 4, 4), prior_poses),
@@ -79,10 +81,10 @@ class Aligner:
 
         along = times(fits.information, weakest)
         old = along / ((along * weakest).sum(axis=1, keepdims=True) + 1e-9)
-        new = axis * _PROBE_SAMPLES * stiffness / _PROBE**2
+        new = axis * _PROBE_SAMPLES * stiffness**3 / (stiffness**2 + _PROBE_NOISE**2) / _PROBE**2
         fits.pull -= old * (fits.pull * weakest).sum(axis=1, keepdims=True) + new * _PROBE * slope / stiffness
         fits.information += new[:, :, None] * axis[:, None, :] - old[:, :, None] * along[:, None, :]
-        fits.sharpness = bend[:, 0]
+        fits.sharpness, fits.axes = bend[:, 0], axis[:, :3]
         fits.step()
 
     def _keep_inside(self, fits: Fits) -> None:

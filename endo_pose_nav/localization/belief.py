@@ -11,7 +11,7 @@ from endo_pose_nav.geometry.poses import DEG, MM, Array, both_axes, step_between
 from endo_pose_nav.geometry.timeline import Motion
 from endo_pose_nav.localization.correction import Correction
 from endo_pose_nav.localization.estimate import TRACKING_BOUND_DEG, TRACKING_BOUND_MM, Estimate, State, bound95
-from endo_pose_nav.localization.hypotheses import Hypothesis
+from endo_pose_nav.localization.hypotheses import MURKY, Hypothesis
 
 _FRESH = 0.25  # s for which a frame confirms the pose
 _JUMP = np.array([2 * MM] * 3 + [5 * DEG] * 3)
@@ -19,7 +19,7 @@ _JUMP = np.array([2 * MM] * 3 + [5 * DEG] * 3)
 # What the leader must show for the video to count as confirming it.
 _LEAST_MARGIN = 0.05
 _LEAST_SHARPNESS = 0.02
-_LEAST_CLARITY = 0.15
+_LEAST_CLARITY = 0.15  # in one of the last two frames, so that the state does not flicker with the tracker's noise
 _MOST_STRAIN = 8.0
 
 
@@ -122,8 +122,8 @@ def _doubt(leader: Hypothesis | None) -> str:
         return "the video does not match the airway"
     if leader.margin < _LEAST_MARGIN:
         return "the video matches no one place in the airway"
-    if leader.clarity < _LEAST_CLARITY:
-        return "the view is obstructed, or fits worse than before"
+    if leader.clarity < MURKY or max(leader.clarity, leader.former_clarity) < _LEAST_CLARITY:
+        return "the view is obstructed or fits worse than before"
     if leader.sharpness < _LEAST_SHARPNESS:
         return "the view does not fix the position along the airway"
     if leader.strain > _MOST_STRAIN:

@@ -11,6 +11,7 @@ from endo_pose_nav.localization.grids import MEDIUM
 from endo_pose_nav.localization.hypotheses import Hypothesis
 
 _SPEED = np.array([15 * MM] * 3 + [40 * DEG] * 3 + [0.0])  # a second: how fast a scope is driven
+_OBSTRUCTED = 1.3  # times the recent misfit
 _WALL_VARIANCE = np.diag([0.0] * 6 + [(0.05 * MM) ** 2])
 
 
@@ -45,13 +46,14 @@ class Bridge:
         """One frame further on; unchanged if that frame does not fit."""
         prior = self._prior(stamp) + np.diag((_SPEED / 30) ** 2)
         fits = aligner.start(self.pose[None], self.pose, self.wall, prior)
-        aligner.improve(fits, MEDIUM, 2)
+        aligner.improve(fits, MEDIUM, 1)
+        aligner.settle(fits, MEDIUM)
         aligner.settle(fits)
         (fit,) = fits.each()
-        if not fit.explains or fit.misfit > 1.25 * self.misfit:
+        if not fit.explains or fit.misfit > _OBSTRUCTED * self.misfit:
             return self
         added = np.linalg.inv(fit.information + fits.prior_information[0])[:6, :6]
-        return replace(self, stamp=stamp, pose=fit.pose, added=added)
+        return replace(self, stamp=stamp, pose=fit.pose, added=added, misfit=(3 * self.misfit + fit.misfit) / 4)
 
     def _prior(self, stamp: float) -> Array:
         return np.pad(self.added, (0, 1)) + np.diag((_SPEED * (stamp - self.stamp)) ** 2) + _WALL_VARIANCE

@@ -33,6 +33,7 @@ _BREATH_MEMORY = 4.0  # s
 
 _BIAS_LENGTH, _BIAS_TIME = 8 * MM, 10.0  # over which the aligner's error changes
 _FIT_NOISE = 0.6  # the variance of its error from frame to frame, as a share of the lasting one
+_FLAT = 0.015  # a fit of less sharpness does not move the pose along its weakest direction
 _OUTLIER = 14.0  # squared Mahalanobis distance: 95% of a chi-square with 7 degrees of freedom
 _UNITS = np.array([MM] * 3 + [3 * DEG] * 3 + [0.3 * MM])  # in which the aligner's errors are of like size
 _LEAST_FIT_ERROR = 0.1  # in those units
@@ -119,6 +120,11 @@ class Correction:
         distance = float(innovation @ np.linalg.solve(expected + noise, innovation))
         noise = noise + (expected + noise) * max(distance / _OUTLIER - 1, 0)  # an outlier moves the belief little
         gain = np.linalg.solve(expected + noise, jacobian @ self.covariance).T
+        # In a plain tube, small errors in the fit's axis would pass for a triangulation of the depth along it.
+        axis = pose[:3, :3] @ fit.axis
+        blind = np.outer(axis, axis) / (1 + (max(fit.sharpness, 0) / _FLAT) ** 4)
+        for part in (SHIFT, BREATH, BREATH_RATE):
+            gain[part] -= blind @ gain[part]
         rest = np.eye(_SIZE) - gain @ jacobian
         covariance = rest @ self.covariance @ rest.T + gain @ noise @ gain.T
         return replace(self, mean=self.mean + gain @ innovation, covariance=(covariance + covariance.T) / 2), distance

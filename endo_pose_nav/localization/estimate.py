@@ -10,7 +10,7 @@ from endo_pose_nav.geometry.poses import DEG, MM, Array, step_between
 
 TRACKING_BOUND_MM = 3.0
 TRACKING_BOUND_DEG = 10.0
-VIDEO_ALONE = "the tracker is silent, and the video alone carries the pose"
+VIDEO_ALONE = "the tracker is silent and the video alone carries the pose"
 
 
 class State(Enum):

@@ -22,6 +22,7 @@ class Fit(NamedTuple):
     pull: Array  # (7,) the information times the step that the video still asks for
     misfit: float  # the share of the cues' detail that the airway does not explain
     sharpness: float  # how much the log misfit rises to either side, along the weakest direction
+    axis: Array  # (3,) that direction
     surprise: float  # squared Mahalanobis distance from the prior
     lights: Array  # (cues, 7) each cue's coefficients
 
@@ -42,6 +43,7 @@ class Fits:
     pull: Array
     misfits: Array
     sharpness: Array
+    axes: Array
     surprises: Array
     lights: Array
     prior_poses: Array

@@ -17,7 +17,7 @@ _HOPELESS = 9.0  # log odds against the leader
 _JUMP = 5.0  # log odds against a leader of long standing being suddenly wrong
 _NEW_VIEW = 2.0, 3 * MM  # after this many seconds, or this much travel, a frame counts as fresh evidence
 _ELSEWHERE = 3 * MM
-_MURKY = 0.03  # no rival is taken from a frame of less clarity
+MURKY = 0.03  # a frame of less clarity neither confirms a pose nor brings a rival
 _WIDEST_MARGIN = 0.3
 _SLACK = np.diag(np.array([1 * MM] * 3 + [3 * DEG] * 3 + [0.15 * MM]) ** 2)  # lets a fit disagree with the filter
 
@@ -34,6 +34,7 @@ class Hypothesis:
     standing: float = 0.0  # how many independent views it has explained
     margin: float = 0.0  # running mean of how much worse the best other place fits, in log misfit
     strain: float = 0.0  # running mean of the squared Mahalanobis distance of its fits from its predictions
+    former_clarity: float = 1.0  # of the fit before the latest
     residue: Array = field(default_factory=lambda: np.zeros(6))  # the step from its pose to its latest fit
 
     @property
@@ -47,17 +48,19 @@ class Hypothesis:
 
     def after(self, tracked: Array, fit: Fit, novelty: float) -> "Hypothesis":
         """With one more fit taken in, which is worth `novelty` independent views."""
-        seen = replace(self, fit=fit, penalty=self.penalty + novelty * search.cost(fit.misfit, 0), residue=np.zeros(6))
+        penalty = self.penalty + novelty * search.cost(fit.misfit, 0)
+        seen = replace(self, fit=fit, penalty=penalty, former_clarity=self.clarity, residue=np.zeros(6))
         usual = _towards(self.usual_misfit, min(fit.misfit, 1), 0.1 if fit.misfit < self.usual_misfit else 0.012)
         if not fit.explains:
             return replace(seen, usual_misfit=usual)
-        correction, distance = self.correction.updated(tracked, fit, seen.clarity)
+        sharpness = _towards(self.sharpness, fit.sharpness, 0.25)
+        correction, distance = self.correction.updated(tracked, fit._replace(sharpness=sharpness), seen.clarity)
         distance = min(distance, 30)
         return replace(
             seen,
             correction=correction,
             usual_misfit=usual,
-            sharpness=_towards(self.sharpness, fit.sharpness, 0.25),
+            sharpness=sharpness,
             penalty=seen.penalty + 0.075 * distance,
             standing=self.standing + novelty,
             strain=_towards(self.strain, distance, 0.1),
@@ -111,7 +114,7 @@ def challenge(
     rivals = [
         Hypothesis(unknown.updated(tracked, fit)[0], fit, min(usual, fit.misfit), fit.sharpness, penalty)
         for fit, penalty in zip(fits, penalties, strict=True)
-        if _clarity(fit, usual) > _MURKY
+        if _clarity(fit, usual) > MURKY
     ]
     return [_judged(h, fits + [other.fit for other in hypotheses]) for h in _ranked(hypotheses + rivals, tracked)]
 

@@ -25,11 +25,14 @@ _LONGEST_PAUSE = 5.0  # s
 
 
 class Player(Node):
-    """Plays only what the stack listens to, so a recorded command never reaches a robot, nor an old pose tf."""
+    """Plays only what the stack listens to, so a recorded command never reaches a robot, nor an old pose tf.
+
+    The parameter `wait_for` names the nodes, parted by spaces, that must have subscribed before it begins.
+    """
 
     def __init__(self) -> None:
         super().__init__("play", **NODE_OPTIONS)
-        self.settings = Settings(self, bag="", wait_for=["localizer"])
+        self.settings = Settings(self, bag="", wait_for="")
         self._config = self.settings.config()
         frames = self._config.frames.prefixed()
         self._own_frames = frames.refined, frames.ct_refined
@@ -69,14 +72,14 @@ class Player(Node):
             if message := self._without_own_frames(record):
                 outlets[record.topic].publish(message)
         reason = self._reason
-        if wait(time.monotonic() + _SETTLE) and not self._posed and self.settings["wait_for"]:
+        if wait(time.monotonic() + _SETTLE) and not self._posed and "localizer" in self.settings["wait_for"]:
             raise NavError(f"No pose came of {bag.path}: {reason}")
         self.get_logger().info("The bag has ended.")
 
     def _absent(self, played: list[str]) -> str:
         for topic in played:
             here = [i for i in self.get_subscriptions_info_by_topic(topic) if i.node_namespace == self.get_namespace()]
-            if absent := set(self.settings["wait_for"]) - {info.node_name for info in here}:
+            if absent := set(self.settings["wait_for"].split()) - {info.node_name for info in here}:
                 return absent.pop()
         return ""
 

@@ -38,7 +38,7 @@ def programs(config: Config, bag: str = "", record: str = "", *, use_sim_time: b
     if record:
         stack.append(Program("record", settings | {"bag": record}, essential=False))
     if bag:
-        listeners = ["localizer", "record"] if record else ["localizer"]
+        listeners = "localizer record" if record else "localizer"
         stack.append(Program("play", settings | {"bag": bag, "wait_for": listeners}, essential=True))
     return stack
 

@@ -31,7 +31,7 @@ class Scope:
         (ranges,), (normals,) = wall.cast(pose[None], self._rays)
         depth = np.zeros(self._lit.shape, np.float32)
         depth[self._lit] = np.where(np.isfinite(ranges), ranges, 0) * self._rays[:, 2]
-        image = np.zeros((*self._lit.shape, 3), np.float32)
+        image: Array = np.zeros((*self._lit.shape, 3), np.float32)
         image[self._lit] = self._exposed(self._radiance(pose, np.minimum(ranges, _FAR), normals), time)
         if obstruction:
             image = obstruction.paint(image, time)
