@@ -1,0 +1,50 @@
+import csv
+import subprocess
+import sys
+from contextlib import closing
+
+import numpy as np
+
+from endo_pose_nav.config import build_config, dotted
+from endo_pose_nav.evaluation.metrics import compare
+from endo_pose_nav.recording.bags import BagWriter, Record, read_bag
+from endo_pose_nav.recording.trajectories import read_tum
+
+IMAGE, INFO, POSE = "/endoscope/image_raw/compressed", "/endoscope/camera_info", "/em_tracker/pose"
+
+
+def command(*arguments):
+    words = [sys.executable, "-m", "endo_pose_nav.cli.main", *map(str, arguments)]
+    return subprocess.run(words, capture_output=True, text=True, check=False, timeout=400)
+
+
+def changed(config, settings):
+    return build_config(dotted(config.model_dump()) | settings)
+
+
+def errors_mm(estimate, truth):
+    return np.linalg.norm(compare(read_tum(estimate), read_tum(truth)).mm, axis=1)
+
+
+def frames(out):
+    with (out / "frames.csv").open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def messages_of(recording, topic):
+    with read_bag(recording / "bag") as bag:
+        return [record.message() for record in bag.records([topic])]
+
+
+def rewritten(recording, path, edit):
+    """A copy of a recording's bag. `edit(topic, index, message)` returns the (topic, message) pairs to store."""
+    counts = {}
+    with read_bag(recording / "bag") as bag, closing(BagWriter(path)) as copy:
+        for record in bag.records(bag.kinds):
+            counts[record.topic] = index = counts.get(record.topic, -1) + 1
+            for topic, message in edit(record.topic, index, record.message()):
+                if isinstance(message, bytes):
+                    copy.write_record(Record(topic, record.kind, record.received, message))
+                else:
+                    copy.write(topic, record.received, message)
+    return path

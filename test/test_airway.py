@@ -1,0 +1,104 @@
+import numpy as np
+import open3d as o3d
+import pytest
+import SimpleITK
+
+from endo_pose_nav.airway.loading import load_surface
+from endo_pose_nav.airway.renderer import Renderer
+from endo_pose_nav.airway.scene import Scene
+from endo_pose_nav.config import AirwayConfig
+from endo_pose_nav.errors import NavError
+from endo_pose_nav.geometry.camera import Camera
+from endo_pose_nav.geometry.poses import MM, rigid
+
+CENTRE = np.array([30.0, -20.0, 100.0])
+
+
+def ball(path, *, scale=1.0, inward=False):
+    """A ball of radius 10 mm round CENTRE."""
+    mesh = o3d.geometry.TriangleMesh.create_sphere(10, 40).translate(CENTRE).scale(scale, [0, 0, 0])
+    if inward:
+        mesh.triangles = o3d.utility.Vector3iVector(np.asarray(mesh.triangles)[:, ::-1].copy())
+    o3d.io.write_triangle_mesh(str(path), mesh.compute_triangle_normals())
+    return path
+
+
+def assert_is_the_ball(path, centre=CENTRE, tolerance=0.05, **settings):
+    surface = load_surface(AirwayConfig(path=str(path), **settings))
+    outward = surface.vertices / MM - centre
+    assert np.linalg.norm(outward, axis=1) == pytest.approx(10, abs=tolerance)
+    assert (np.sum(surface.normals * outward, axis=1) > 9).all()
+    assert len(surface.vertices) < len(surface.triangles)
+
+
+@pytest.mark.parametrize("name", ["a.ply", "a.stl", "a.obj", "Lunge ä.STL"])
+@pytest.mark.parametrize("inward", [False, True])
+def test_meshes(tmp_path, name, inward):
+    assert_is_the_ball(ball(tmp_path / name, inward=inward))
+
+
+def test_slicers_ras_tag_is_followed(tmp_path):
+    path = ball(tmp_path / "a.stl")
+    path.write_bytes(b"3D Slicer output. SPACE=RAS".ljust(80) + path.read_bytes()[80:])
+    assert_is_the_ball(path, CENTRE * [-1, -1, 1])
+
+
+def test_metres_are_named_and_can_be_set(tmp_path):
+    path = ball(tmp_path / "a.ply", scale=1e-3)
+    with pytest.raises(NavError, match=r"0\.02 mm across.*airway\.units=m\b"):
+        load_surface(AirwayConfig(path=str(path)))
+    assert_is_the_ball(path, units="m")
+
+
+def mask(path, inside=1, outside=0):
+    """The ball in voxels that are oblong, and whose axes are swapped and mirrored."""
+    spacing, direction = np.array([0.5, 0.6, 0.8]), np.array([[0, -1, 0], [1, 0, 0], [0, 0, -1.0]])
+    origin = CENTRE - direction @ (spacing * [30, 25, 20])
+    points = origin + (np.indices((41, 52, 60))[::-1].transpose(1, 2, 3, 0) * spacing) @ direction.T
+    voxels = np.where(np.linalg.norm(points - CENTRE, axis=-1) < 10, inside, outside).astype(np.int16)
+    image = SimpleITK.GetImageFromArray(voxels)
+    image.SetSpacing(spacing), image.SetOrigin(origin), image.SetDirection(direction.ravel())
+    SimpleITK.WriteImage(image, str(path))
+    return path
+
+
+@pytest.mark.parametrize("name", ["a.nii.gz", "a.nii", "a.seg.nrrd"])
+def test_masks(tmp_path, name):
+    assert_is_the_ball(mask(tmp_path / name, inside=255), tolerance=0.3)
+
+
+def write(path, data):
+    path.write_bytes(data)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda folder: ball(folder / "b.ply").with_name("a.ply"), "does not exist.*holds b.ply"),
+        (lambda folder: folder, "is a folder"),
+        (lambda folder: write(folder / "a.ply", b""), "cut off"),
+        (lambda folder: write(folder / "a.ply", ball(folder / "b.ply").read_bytes()[:-9000]), "cut off"),
+        (lambda folder: write(folder / "a.dcm", b""), "no known kind"),
+        (lambda folder: write(folder / "a.nii.gz", b"junk"), "unreadable"),
+        (lambda folder: mask(folder / "a.nii.gz", inside=0), "empty"),
+        (lambda folder: mask(folder / "a.nii.gz", inside=-1000, outside=40), "like a CT"),
+    ],
+)
+def test_bad_airways_are_named_in_one_line(tmp_path, make, message, capfd):
+    with pytest.raises(NavError, match=message):
+        load_surface(AirwayConfig(path=str(make(tmp_path))))
+    assert capfd.readouterr() == ("", "")
+
+
+def test_depth_is_along_z_and_clearance_is_signed(tmp_path):
+    scene = Scene(load_surface(AirwayConfig(path=str(ball(tmp_path / "a.ply")))))
+    camera = Camera(33, 33, 16, 16, 16, 16)
+    view = Renderer(scene, camera).render(rigid(np.eye(3), CENTRE * MM))
+    assert view.depth == pytest.approx(10 * MM * camera.rays()[..., 2], rel=3e-3)
+    away = Renderer(scene, camera).render(rigid(np.eye(3), (CENTRE + np.array([0, 0, 50])) * MM))
+    assert np.isnan(away.depth).all()
+
+    points = (CENTRE + np.array([[7, 0, 0], [0, 13, 0]])) * MM
+    assert scene.clearance(points)[0] / MM == pytest.approx([3, -3], abs=0.05)
+    assert scene.clearance(scene.pushed_inside(points, MM))[0] / MM == pytest.approx([3, 1], abs=0.1)

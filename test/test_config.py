@@ -1,0 +1,43 @@
+from pathlib import Path
+
+import pytest
+
+from endo_pose_nav.config import DEFAULTS, Config, load_config, read_settings
+from endo_pose_nav.errors import NavError
+
+
+def test_the_commented_file_gives_every_default():
+    path = Path(__file__).parents[1] / "config" / "navigation.yaml"
+    assert read_settings(path) == {key: value for key, value in DEFAULTS.items() if value is not None}
+
+
+def test_flags_beat_assignments_which_beat_the_file(tmp_path):
+    path = tmp_path / "c.yaml"
+    path.write_bytes(b"\xef\xbb\xbfalign:\r\n  grid: 48\r\nlimits.bound_mm: 40\r\nairway: {path: a}\r\ncues:\r\n")
+    config = load_config(path, ["align.grid=96", "airway.path=b", "frames.prefix=007"], {"airway.path": "c"})
+    assert (config.align.grid, config.limits.bound_mm, config.airway.path, config.frames.prefix) == (96, 40, "c", "007")
+
+
+def test_a_saved_configuration_loads_unchanged(tmp_path):
+    config = load_config(None, ["transforms.ct_from_tracker=[1e-5,0,0,0,0,0,1]", "airway.path=é: #.ply"])
+    (tmp_path / "c.yaml").write_text(config.to_yaml(), encoding="utf-8")
+    assert load_config(tmp_path / "c.yaml") == config != Config()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("align:\n  gird: 3", "Unknown setting 'align.gird'. The nearest are align.grid"),
+        ("align.grid: 3", "align.grid=3"),
+        ("limits.bound_mm: .nan", "finite"),
+        ("transforms.ct_from_tracker: [0, 0, 0, 0, 0, 0, 0]", "unit quaternion"),
+        ("align: {grid: 48}\nalign: {enabled: true}", "line 2: the key align stands twice"),
+        ("a:\n  ros__parameters: {align.grid: 48}\nb:\n  ros__parameters: {align.grid: 64}", "sets align.grid twice"),
+        ("align:\n\tgrid: 48", "line 2"),
+        ("- 1", "key: value"),
+    ],
+)
+def test_mistakes_are_named(tmp_path, text, message):
+    (tmp_path / "c.yaml").write_text(text)
+    with pytest.raises(NavError, match=message):
+        load_config(tmp_path / "c.yaml")

@@ -1,0 +1,173 @@
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+from helpers import IMAGE, INFO, changed, messages_of
+from hypothesis import given
+from hypothesis import strategies as st
+
+from endo_pose_nav.airway.renderer import Renderer
+from endo_pose_nav.airway.scene import Scene
+from endo_pose_nav.airway.surface import Surface
+from endo_pose_nav.config import TrackerConfig
+from endo_pose_nav.errors import BadMessageError
+from endo_pose_nav.geometry.camera import Camera
+from endo_pose_nav.geometry.poses import DEG, MM, exp, moved, rigid, step_between
+from endo_pose_nav.geometry.timeline import Timeline
+from endo_pose_nav.localization.correction import Correction
+from endo_pose_nav.localization.cues import Hints
+from endo_pose_nav.localization.estimate import State, bound95
+from endo_pose_nav.localization.field import FieldFinder
+from endo_pose_nav.localization.fits import Fit
+from endo_pose_nav.localization.lag import LagEstimator
+from endo_pose_nav.localization.localizer import Localizer
+from endo_pose_nav.localization.stamps import StampGuard
+from endo_pose_nav.localization.viewer import Frame
+from endo_pose_nav.recording.images import decode_image
+from endo_pose_nav.recording.messages import camera_of
+from endo_pose_nav.recording.trajectories import read_tum
+
+OFF = np.array([1.5 * MM, -1 * MM, 6 * MM, 4 * DEG, -3 * DEG, 5 * DEG])
+
+
+@pytest.fixture(scope="module")
+def view(short):
+    """A frame, and its true pose."""
+    camera = camera_of(messages_of(short, INFO)[0])
+    return Frame(0.0, decode_image(messages_of(short, IMAGE)[0]), camera), read_tum(short / "truth.tum").poses[0]
+
+
+def located(scene, config, frame, tracked):
+    localizer = Localizer(scene, changed(config, {"single_frame": True}))
+    localizer.on_sample(frame.stamp, tracked)
+    return localizer.on_frame(frame)
+
+
+def distance_mm(a, b):
+    return np.linalg.norm(a[:3, 3] - b[:3, 3]) / MM
+
+
+@pytest.mark.parametrize("shift_mm", [(0, 0, 0), (0, 0, -18), (14, 10, 0)])
+def test_one_frame_is_found_from_far_off(scene, config, view, shift_mm):
+    frame, truth = view
+    estimate = located(scene, config, frame, moved(truth, OFF + np.array([*shift_mm, 0, 0, 0]) * MM))
+    assert distance_mm(estimate.pose, truth) < min(1, estimate.error_bound_mm)
+    assert np.linalg.norm(step_between(truth, estimate.pose)[3:]) < 2.5 * DEG
+
+
+@pytest.mark.parametrize(
+    "look",
+    [lambda i: i[..., ::-1], lambda i: i[..., [1, 1, 1]], lambda i: 255 * (i / 255) ** 1.5, lambda i: i * [3, 1, 1]],
+    ids=["blue", "grey", "gamma", "red blown out"],
+)
+def test_nothing_depends_on_one_channel_or_gamma(scene, config, view, look):
+    frame, truth = view
+    frame = replace(frame, image=np.clip(look(frame.image), 0, 255).astype(np.uint8, "C"))
+    assert distance_mm(located(scene, config, frame, moved(truth, OFF)).pose, truth) < 1
+
+
+def test_depth_of_any_scale_can_stand_in_for_shading(scene, config, view, short):
+    frame, truth = view
+    depth = 7.0 * cv2.imread(str(short / "depth" / "00000.png"), cv2.IMREAD_UNCHANGED)
+    flat = replace(frame, image=(frame.image > 30).astype(np.uint8) * 128, hints=Hints(depth=depth))
+    estimate = located(scene, changed(config, {"cues.shading": False}), flat, moved(truth, OFF))
+    assert estimate.cues == ("depth",)
+    assert distance_mm(estimate.pose, truth) < 1
+
+
+def test_a_proposal_is_a_start_or_with_alignment_off_the_answer(scene, config, view):
+    frame, truth = view
+    tracked = moved(truth, np.array([0, 0, 0, 0, 0, 100 * DEG]))  # too far round for the search alone
+    hinted, config = replace(frame, hints=Hints(proposal=truth)), changed(config, {"tracker.error_deg": 60})
+    assert np.linalg.norm(step_between(truth, located(scene, config, hinted, tracked).pose)[3:]) < 2.5 * DEG
+    assert located(scene, changed(config, {"align.enabled": False}), hinted, tracked).pose == pytest.approx(truth)
+
+
+def test_a_plain_tube_never_claims_to_know_how_deep_the_scope_is(config):
+    along, around = np.meshgrid(np.arange(-300, 301, 2), np.arange(90) * 4 * DEG, indexing="ij")
+    vertices = np.stack([7 * np.cos(around), 7 * np.sin(around), along], axis=-1).reshape(-1, 3) * MM
+    a = np.arange(len(vertices) - 90)
+    b = a // 90 * 90 + (a + 1) % 90
+    scene = Scene(Surface.facing_out(vertices, np.concatenate([np.c_[a, b, a + 90], np.c_[b, b + 90, a + 90]])))
+    camera, truth = Camera(96, 96, 48, 48, 47.5, 47.5), rigid(exp([0.1, 0, 0]), [2 * MM, 0, 0])
+    image = Renderer(scene, camera).render(truth).image
+    localizer, rng = Localizer(scene, config), np.random.default_rng(0)
+    for stamp in np.arange(90) / 30:
+        localizer.on_sample(stamp, rigid(truth[:3, :3], [-1 * MM, 0, 5 * MM]))
+        estimate = localizer.on_frame(Frame(stamp, cv2.add(image, rng.integers(0, 4, image.shape, np.uint8)), camera))
+        assert estimate.state is State.COASTING
+        assert distance_mm(estimate.pose, truth) < estimate.error_bound_mm
+    assert np.hypot(*estimate.pose[:2, 3]) / MM == pytest.approx(2, abs=0.4)
+    assert abs(estimate.pose[2, 3] - 5 * MM) < 5 * MM
+
+
+@pytest.mark.parametrize("shape", ["round", "octagon"])
+def test_the_field_is_found_beside_text_and_round_a_dark_lumen(shape):
+    y, x = np.abs(np.indices((360, 640)) - np.reshape([180, 420], (2, 1, 1)))
+    field = np.hypot(x, y) < 160 if shape == "round" else (np.maximum(x, y) < 160) & (x + y < 230)
+    image = np.where(field & (np.hypot(x, y) > 60), 140, 16).astype(np.uint8)[..., None].repeat(3, axis=2)
+    cv2.putText(image, "ID 12345", (10, 60), cv2.FONT_HERSHEY_SIMPLEX, 1, (255, 255, 255), 2)
+    finder = FieldFinder()
+    assert finder.update(np.full_like(image, 16)) is None
+    found = cv2.resize(finder.update(image).astype(np.uint8), (640, 360)) > 0
+    assert not (found & ~field).any()
+    assert found.sum() > 0.93 * field.sum()
+
+
+def fit_at(pose, information):
+    return Fit(pose, 0.0, information, np.zeros(7), 0.4, 0.2, np.array([0, 0, 1]), 0.0, np.zeros((1, 7)))
+
+
+@given(st.integers(0, 2**32), st.lists(st.sampled_from([-1, 0, 1e-6, 0.03, 1, 1000]), min_size=1, max_size=20))
+def test_the_filter_stays_finite_and_positive(seed, intervals):
+    rng, tracked = np.random.default_rng(seed), np.eye(4)
+    correction = Correction.unknown(0.0, tracked, TrackerConfig())
+    for interval in intervals:
+        tracked, root = moved(tracked, rng.normal(size=6) * OFF), rng.normal(size=(7, rng.integers(8))) * 1e3
+        correction = correction.predicted(correction.stamp + interval, tracked)
+        correction, _ = correction.updated(tracked, fit_at(moved(tracked, rng.normal(size=6) * OFF), root @ root.T))
+        spread = np.sqrt(correction.covariance.diagonal())
+        assert np.isfinite(correction.mean).all()
+        assert np.linalg.eigvalsh(correction.covariance / np.outer(spread, spread)).min() > 0
+
+
+def test_staring_at_one_view_earns_little_confidence():
+    tracked, truth = np.eye(4), moved(np.eye(4), OFF)
+    fit = fit_at(truth, np.diag(np.array([MM] * 3 + [DEG] * 3 + [0.3 * MM]) ** -2))
+    correction = Correction.unknown(0.0, tracked, TrackerConfig())
+    for stamp in np.arange(100) / 30:
+        correction, _ = correction.predicted(stamp, tracked).updated(tracked, fit)
+    assert distance_mm(correction.apply(tracked), truth) < 0.2
+    assert np.sqrt(correction.uncertainty(truth)[2, 2]) > 0.7 * MM  # independent frames would give 0.1 mm
+
+
+@pytest.mark.parametrize("spread", [(1, 1, 1), (1, 1, 0.01), (5, 0.3, 0.3), (3, 2, 1)])
+def test_the_bound_holds_95_percent(spread):
+    errors = np.random.default_rng(0).normal(0, spread, (100_000, 3))
+    assert np.mean(np.linalg.norm(errors, axis=1) < bound95(np.diag(spread) ** 2.0)) == pytest.approx(0.95, abs=0.01)
+
+
+@pytest.mark.parametrize("lag", [-0.08, 0.0, 0.12])
+def test_the_lag_is_estimated(lag):
+    def pose(time):
+        return rigid(exp(0.2 * np.sin(np.array([1.3, 1.9, 0.7]) * time)), np.zeros(3))
+
+    rng, tracker, estimator = np.random.default_rng(0), Timeline(0.035), LagEstimator()
+    for stamp in np.arange(600) / 30:
+        tracker.add(stamp, moved(pose(stamp - lag), rng.normal(0, 0.2 * DEG, 6)))
+        estimator.add(stamp, pose(stamp), tracker)
+    assert estimator.lag == pytest.approx(lag, abs=0.01)
+
+
+def test_one_wild_stamp_is_dropped_but_a_jump_is_followed():
+    guard = StampGuard()
+    assert not guard.has_jumped_back(100.0, 0.0)
+    for wild in (1e9, 0.0):
+        with pytest.raises(BadMessageError):
+            guard.has_jumped_back(wild, 0.1)
+        assert not guard.has_jumped_back(100.1, 0.1)
+    assert not guard.has_jumped_back(130.0, 30.0)  # a pause
+    with pytest.raises(BadMessageError):
+        guard.has_jumped_back(50.0, 30.1)
+    assert guard.has_jumped_back(50.1, 30.2)

@@ -1,0 +1,293 @@
+"""The real nodes, each in its own process, over DDS on this host."""
+
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+
+# ruff: noqa: E402
+rclpy = pytest.importorskip("rclpy")
+pytest.importorskip("endo_pose_nav.msg")
+
+from diagnostic_msgs.msg import DiagnosticArray
+from geometry_msgs.msg import PoseStamped, PoseWithCovarianceStamped, TwistStamped
+from helpers import INFO, POSE, changed, command, errors_mm, messages_of, rewritten
+from lifecycle_msgs.msg import Transition
+from lifecycle_msgs.srv import ChangeState
+from nav_msgs.msg import Path
+from rcl_interfaces.srv import SetParameters
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.parameter import Parameter
+from sensor_msgs.msg import CameraInfo, Image
+from std_srvs.srv import Trigger
+from tf2_msgs.msg import TFMessage
+from visualization_msgs.msg import MarkerArray
+
+from endo_pose_nav.airway.loading import save_surface
+from endo_pose_nav.geometry.frames import FrameTree
+from endo_pose_nav.geometry.poses import MM, exp, inverse, rigid
+from endo_pose_nav.msg import NavigationStatus
+from endo_pose_nav.nodes import conversions, topics
+from endo_pose_nav.nodes.demo import started
+from endo_pose_nav.nodes.isolation import private_domain
+from endo_pose_nav.nodes.programs import Program, programs, shared_file
+from endo_pose_nav.recording.bags import read_bag
+from endo_pose_nav.recording.messages import camera_of, pose_of, stamp_of
+from endo_pose_nav.recording.trajectories import read_tum
+from endo_pose_nav.replay import replay
+from endo_pose_nav.simulation.looks import random_look
+from endo_pose_nav.simulation.scope import Scope
+
+TRACKING, LOST = NavigationStatus.TRACKING, NavigationStatus.LOST
+
+
+class Graph:
+    """A node of the test's own, and the processes that it has started."""
+
+    def __init__(self, stack):
+        stack.enter_context(private_domain())
+        context = rclpy.Context()
+        rclpy.init(args=[], context=context)
+        stack.callback(context.shutdown)
+        self.node, self.executor = rclpy.create_node("test", context=context), SingleThreadedExecutor(context=context)
+        stack.callback(self.node.destroy_node)
+        self.executor.add_node(self.node)
+        self.stack, self.heard = stack, defaultdict(list)
+        self.statuses = self.listen(NavigationStatus, topics.STATUS)
+
+    def start(self, stack, *names):
+        return {p.name: self.stack.enter_context(started(p)) for p in stack if not names or p.name in names}
+
+    def listen(self, kind, topic, qos=topics.LOSSLESS):
+        self.node.create_subscription(kind, topic, self.heard[topic].append, qos)
+        return self.heard[topic]
+
+    def until(self, condition, seconds=120):
+        deadline = time.monotonic() + seconds
+        while not condition():
+            assert time.monotonic() < deadline, self.statuses[-1:]
+            self.executor.spin_once(0.02)
+
+    def wait(self, seconds):
+        end = time.monotonic() + seconds
+        self.until(lambda: time.monotonic() > end)
+
+    def call(self, kind, name, **fields):
+        client = self.node.create_client(kind, name)
+        self.until(client.service_is_ready)
+        self.wait(0.2)  # the reply's path is matched a moment after the request's
+        future = client.call_async(kind.Request(**fields))
+        self.until(future.done)
+        return future.result()
+
+    def transition(self, name):
+        transition = Transition(id=getattr(Transition, f"TRANSITION_{name.upper()}"))
+        return self.call(ChangeState, "localizer/change_state", transition=transition).success
+
+    def set_airway(self, path):
+        parameters = [Parameter("airway.path", value=str(path)).to_parameter_msg()]
+        assert self.call(SetParameters, "localizer/set_parameters", parameters=parameters).results[0].successful
+
+
+@pytest.fixture
+def graph():
+    with ExitStack() as stack:
+        yield Graph(stack)
+
+
+def test_the_demo_matches_replay(recording, replayed, config, tmp_path):
+    truth = recording / "truth.tum"
+    done = command(
+        "demo", "--bag", recording / "bag", "--airway", config.airway.path, "--truth", truth, "--out", tmp_path
+    )
+    assert done.returncode == 0, done.stderr
+    assert len(read_tum(tmp_path / "tf.tum").stamps) >= 0.98 * len(messages_of(recording, POSE))
+    live = errors_mm(tmp_path / "refined.tum", truth).mean()
+    assert live == pytest.approx(errors_mm(replayed / "refined.tum", truth).mean(), abs=0.3)
+    assert f"from /tf: {live:.2f} mm" in done.stdout
+    assert (tmp_path / "report.html").exists()
+
+
+def test_outputs_follow_the_contract_and_a_recording_plays_again(graph, short, config, scene, tmp_path):
+    def with_nans(topic, index, message):
+        if topic == POSE and index == 60:
+            message.pose.position.z = np.nan
+        return [(topic, message)]
+
+    tfs, poses = graph.listen(TFMessage, "/tf"), graph.listen(PoseWithCovarianceStamped, topics.POSE)
+    reports, paths = graph.listen(DiagnosticArray, "/diagnostics"), graph.listen(Path, f"{topics.PATH}/refined")
+    depths, infos = (
+        graph.listen(Image, f"{topics.VIRTUAL}/depth"),
+        graph.listen(CameraInfo, f"{topics.VIRTUAL}/camera_info"),
+    )
+    pairs, markers = graph.listen(Image, topics.COMPARISON), graph.listen(MarkerArray, topics.MARKERS, topics.LATCHED)
+    stack = programs(config, str(rewritten(short, tmp_path / "bag", with_nans)), str(tmp_path / "again"))
+    running = graph.start(stack, "renderer", "localizer", "record")
+    graph.until(lambda: markers and graph.statuses)
+    player = graph.start(stack, "play")["play"]
+    graph.until(lambda: player.poll() is not None)
+    graph.wait(1.2)
+    for _ in range(2):  # as under ros2 launch, where the terminal's signal is followed by the launcher's
+        running["record"].send_signal(signal.SIGINT)
+    assert (player.returncode, running["record"].wait(30)) == (0, 0)
+
+    stamps = [stamp_of(message.transforms[0]) for message in tfs]
+    assert (np.diff(stamps) > 0).all()
+    assert stamps == [stamp_of(pose) for pose in poses] == [stamp_of(s) for s in graph.statuses if s.state != LOST]
+    assert (graph.statuses[-1].state, graph.statuses[-1].airway_hash) == (LOST, scene.surface.hash)
+    assert np.linalg.eigvalsh(np.reshape(poses[-1].pose.covariance, (6, 6))).min() > 0
+
+    # The drivers' own camera frame, looked up in ct_refined, is the refined pose.
+    tree, sample = FrameTree(), messages_of(short, POSE)[-1]
+    for link in messages_of(short, "/tf_static")[0].transforms + tfs[-1].transforms:
+        tree.add(link.header.frame_id, link.child_frame_id, pose_of(link))
+    tree.add("em_tracker", "em_sensor", pose_of(sample))
+    refined = tree.lookup("ct", "endoscope_refined", 0)
+    assert tree.lookup("ct_refined", "endoscope_optical", 0)[:3, 3] == pytest.approx(refined[:3, 3], abs=0.6 * MM)
+    assert tree.lookup("ct", "endoscope_optical", 0)[:3, 3] != pytest.approx(refined[:3, 3], abs=1.5 * MM)
+
+    assert (depths[-1].encoding, depths[-1].width, pairs[-1].width) == ("32FC1", infos[-1].width, 2 * infos[-1].width)
+    assert 2 * MM < np.nanmedian(np.frombuffer(depths[-1].data, np.float32)) < 30 * MM
+    assert len(markers[0].markers[0].points) > 30_000
+    assert len(paths[-1].poses) > 2
+    last = {s.name: {v.key: v.value for v in s.values} for report in reports for s in report.status}
+    assert "nan" in last["localizer"]["tracker skipped"]
+    assert last["renderer"]["airway"] == scene.surface.hash
+
+    with read_bag(tmp_path / "again") as bag:
+        assert {"/tf", "/navigation/status", "/navigation/pose"} < set(bag.kinds)
+    for name in ("bag", "again"):
+        replay(tmp_path / name, config, tmp_path / f"{name}.out")
+    difference = errors_mm(tmp_path / "again.out" / "refined.tum", tmp_path / "bag.out" / "refined.tum")
+    assert (len(difference), difference.mean() < 0.2) == (60, True)
+
+    running["localizer"].send_signal(signal.SIGINT)
+    graph.until(lambda: running["localizer"].poll() == 0)
+    graph.wait(0.3)
+    tfs.clear(), graph.statuses.clear()
+    samples = graph.listen(PoseStamped, POSE)
+    player = graph.start([Program("play", {"bag": str(tmp_path / "again"), "wait_for": ""}, True)])["play"]
+    graph.until(lambda: player.poll() is not None)
+    assert (player.returncode, len(samples) > 50, tfs, graph.statuses) == (0, True, [], [])
+
+
+def test_a_new_patient_needs_no_relaunch(graph, config, scene, tmp_path):
+    graph.start(programs(config), "localizer")
+    graph.until(lambda: graph.statuses)
+    assert (graph.statuses[-1].state, graph.statuses[-1].airway_hash) == (LOST, scene.surface.hash)
+    assert POSE in graph.statuses[-1].reason
+    assert graph.transition("deactivate")
+    assert graph.transition("cleanup")
+    graph.set_airway(tmp_path / "next.ply")
+    assert not graph.transition("configure")
+    assert graph.statuses[-1].reason == "the localizer is inactive"
+    save_surface(scene.surface.widened(0.2 * MM), tmp_path / "next.ply")
+    assert graph.transition("configure")
+    assert graph.transition("activate")
+    graph.until(lambda: graph.statuses[-1].airway_hash != scene.surface.hash)
+
+
+@pytest.mark.parametrize(
+    ("parameter", "message"), [("airway.path:=/no/such.ply", "does not exist"), ("align.gird:=48", "align.grid")]
+)
+def test_a_node_that_cannot_start_says_why_in_one_line(graph, parameter, message):
+    words = [sys.executable, "-m", "endo_pose_nav.nodes.localizer", "--ros-args", "-p", parameter]
+    done = subprocess.run(words, capture_output=True, text=True, check=False, timeout=120)
+    lines = [line for line in done.stderr.splitlines() if "[rcl]" not in line]
+    assert (done.returncode, len(lines), message in lines[0]) == (1, 1, True)
+
+
+class Robot:
+    """A simulated scope that obeys the example controller, with a camera and a tracker whose registration is off."""
+
+    def __init__(self, graph, scene, camera, pose):
+        rng, node = np.random.default_rng(1), graph.node
+        self.pose, self.blind, self.silent = pose.copy(), False, False
+        self._scope, self._scene, self._camera = Scope(camera, random_look(rng), rng), scene, camera
+        self._tracker_from_ct = rigid(exp([0.4, 1, -2]), [0.1, 0, 0.2])
+        believed = rigid(np.eye(3), np.array([3, -2, 4]) * MM) @ inverse(self._tracker_from_ct)
+        links = [("ct", "em_tracker", believed), ("em_sensor", "endoscope_optical", np.eye(4))]
+        static = node.create_publisher(TFMessage, "/tf_static", topics.STATIC_TF)
+        static.publish(TFMessage(transforms=[conversions.transform_message(0, *link) for link in links]))
+        node.create_publisher(CameraInfo, INFO, topics.LATCHED).publish(
+            conversions.camera_message(conversions.header(0, "endoscope_optical"), camera)
+        )
+        self._video = node.create_publisher(Image, "/endoscope/image_raw", topics.SENSOR)
+        self._tracker = node.create_publisher(PoseWithCovarianceStamped, POSE, topics.SENSOR)
+        self.commands = graph.listen(TwistStamped, "example_controller/velocity", topics.OUTPUT)
+        node.create_timer(0.05, self._tick)
+
+    @property
+    def velocity(self):
+        return np.array([getattr(self.commands[-1].twist.linear, axis) if self.commands else 0 for axis in "xyz"])
+
+    def _tick(self):
+        self.pose[:3, 3] += self._tracker_from_ct[:3, :3].T @ self.velocity * 0.05
+        if not self.silent:
+            sample = PoseWithCovarianceStamped(header=conversions.header(time.time(), "em_tracker"))
+            sample.pose.pose = conversions.pose_message(self._tracker_from_ct @ self.pose)
+            self._tracker.publish(sample)
+            image, _ = self._scope.film(self._scene, self.pose, 0, None)
+            self._video.publish(conversions.image_message(sample.header, image * (not self.blind)))
+
+
+def test_the_example_controller_reaches_its_target_and_stops_when_in_doubt(graph, recording, config, scene):
+    truth = read_tum(recording / "truth.tum").poses
+    start, target = truth[0], truth[np.linalg.norm(truth[:, :3, 3] - truth[0, :3, 3], axis=1) < 12 * MM][-1, :3, 3]
+    robot = Robot(graph, scene, camera_of(messages_of(recording, INFO)[0]), start)
+    localizer = graph.start(programs(changed(config, {"airway.wall_offset_mm": 0})), "localizer")["localizer"]
+    graph.start([Program("example_controller", {"target_mm": (target / MM).tolist()}, True)])
+
+    def stops(interrupt, resume):
+        graph.until(lambda: np.any(robot.velocity))
+        interrupt()
+        graph.until(lambda: not robot.velocity.any(), 2)
+        place = robot.pose.copy()
+        graph.wait(0.7)
+        resume()
+        return (robot.pose == place).all() and np.linalg.norm(place[:3, 3] - target) > 2 * MM
+
+    assert stops(lambda: setattr(robot, "blind", True), lambda: setattr(robot, "blind", False))
+    assert stops(lambda: setattr(robot, "silent", True), lambda: setattr(robot, "silent", False))
+    assert stops(lambda: localizer.send_signal(signal.SIGSTOP), lambda: localizer.send_signal(signal.SIGCONT))
+    graph.until(lambda: np.linalg.norm(robot.pose[:3, 3] - target) < 1 * MM, 30)
+    graph.wait(1.5)
+    assert np.linalg.norm(robot.pose[:3, 3] - target) < 1 * MM
+
+    count, robot.blind = graph.statuses[-1].relocalizations, True
+    assert graph.call(Trigger, topics.RESET).success
+    graph.until(lambda: graph.statuses[-1].relocalizations > count and graph.statuses[-1].error_bound_mm > 20, 5)
+
+
+def test_rviz_shows_only_topics_that_we_publish():
+    shown = set(re.findall(r"Value: (navigation/\S+)", shared_file("config", "navigation.rviz").read_text()))
+    assert shown == {topics.MARKERS, topics.POSE, topics.COMPARISON, f"{topics.PATH}/tracker", f"{topics.PATH}/refined"}
+
+
+@pytest.mark.skipif(not shutil.which("ros2"), reason="the ROS 2 wheels have no ros2 launch")
+def test_ros2_launch_and_tf2_ros(graph, short, config, tmp_path):
+    tf2_ros = pytest.importorskip("tf2_ros")
+    buffer = tf2_ros.Buffer()
+    tf2_ros.TransformListener(buffer, graph.node)
+    statuses = graph.listen(NavigationStatus, f"left/{topics.STATUS}")
+    launch = ["ros2", "launch", str(shared_file("launch", "navigation.launch.py"))]
+    assert subprocess.run([*launch, "airway:=/no/such.ply"], check=False).returncode == 1
+
+    arguments = {"airway": config.airway.path, "bag": short / "bag", "record": tmp_path / "new", "namespace": "left"}
+    arguments |= {"params_file": shared_file("config", "navigation.yaml"), "use_sim_time": "true"}
+    with subprocess.Popen([*launch, *(f"{k}:={v}" for k, v in arguments.items())], stdin=subprocess.DEVNULL) as process:
+        try:
+            graph.until(lambda: any(s.state == TRACKING for s in statuses) and statuses[-1].state == LOST)
+        finally:
+            process.send_signal(signal.SIGINT)
+    stamps, poses = read_tum(short / "truth.tum")
+    link = buffer.lookup_transform("ct", "endoscope_refined", conversions.header(stamps[45], "").stamp)
+    assert pose_of(link)[:3, 3] == pytest.approx(poses[45, :3, 3], abs=1 * MM)
+    assert replay(tmp_path / "new", config, tmp_path / "out").states.total() == 60

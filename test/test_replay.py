@@ -1,0 +1,252 @@
+import json
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from helpers import IMAGE, INFO, POSE, changed, command, errors_mm, frames, messages_of, rewritten
+
+from endo_pose_nav.config import load_config
+from endo_pose_nav.errors import NavError
+from endo_pose_nav.evaluation.report import EvenSample
+from endo_pose_nav.geometry.poses import MM, exp, inverse, rigid, to_row
+from endo_pose_nav.recording.bags import standard_types
+from endo_pose_nav.recording.images import decode_image, image_fields, to_jpeg
+from endo_pose_nav.recording.messages import pose_of, stamp_of
+from endo_pose_nav.recording.trajectories import read_tum
+from endo_pose_nav.replay import replay
+from endo_pose_nav.simulation.procedure import Procedure, simulate
+from endo_pose_nav.simulation.rig import transform_message
+
+TYPES = standard_types().types
+ELSEWHERE = rigid(exp([0.3, -1, 2]), [0.1, 0.2, -0.3])
+
+
+def tf(*links):
+    return TYPES["tf2_msgs/msg/TFMessage"]([transform_message(*link) for link in links])
+
+
+@pytest.fixture(scope="module")
+def clean(short, config, tmp_path_factory):
+    out = tmp_path_factory.mktemp("clean")
+    replay(short / "bag", config, out)
+    return out / "refined.tum"
+
+
+@pytest.fixture
+def replay_edited(short, config, tmp_path):
+    def run(edit, settings=None, source=short):
+        bag = rewritten(source, tmp_path / "bag", edit)
+        return replay(bag, changed(config, settings or {}), tmp_path / "out"), tmp_path / "out"
+
+    return run
+
+
+def test_the_pose_is_corrected_and_honestly_bounded(recording, replayed):
+    error, rows = errors_mm(replayed / "refined.tum", recording / "truth.tum"), frames(replayed)
+    tracking = np.array([row["state"] == "tracking" for row in rows])
+    bound = np.array([float(row["error_bound_mm"]) for row in rows])
+    assert len(error) == 300
+    assert error.mean() < 1.2 < 3 < errors_mm(replayed / "tracker.tum", recording / "truth.tum").mean()
+    assert tracking.mean() > 0.6
+    assert max(error[tracking].max(), bound[tracking].max()) <= 3
+    assert (error <= bound).mean() > 0.85
+    assert all(bool(row["reason"]) == (row["state"] != "tracking") for row in rows)
+
+
+def test_the_results_stand_alone(replayed, config):
+    assert load_config(replayed / "config.yaml") == config
+    page = (replayed / "report.html").read_text()
+    assert not re.search(r"<(script|link|img)[^>]* (src|href)=\"(?!data:)", page[page.index("</script>") :])
+    assert page.count('alt="uncorrected view"') == page.count('alt="refined view"') >= 6
+
+
+def test_cutting_the_bag_short_changes_no_earlier_row(replay_edited, recording, replayed):
+    end = read_tum(recording / "truth.tum").stamps[100].item() + 0.1
+    delays = {IMAGE: 0.03, INFO: 0.03, POSE: 0.008}
+    _, out = replay_edited(
+        lambda topic, _, m: [(topic, m)] * (topic not in delays or stamp_of(m) + delays[topic] <= end), source=recording
+    )
+    for name in ("refined.tum", "frames.csv"):
+        assert (out / name).read_text().splitlines()[:102] == (replayed / name).read_text().splitlines()[:102]
+
+
+def test_single_frames_have_no_memory(config, tmp_path):
+    simulate(Procedure("pairs", seed=3, seconds=0.7, size=160), tmp_path)
+    replay(tmp_path / "bag", changed(config, {"single_frame": True}), tmp_path / "out")
+    assert errors_mm(tmp_path / "out" / "refined.tum", tmp_path / "truth.tum").mean() < 1.2
+    assert errors_mm(tmp_path / "em.tum", tmp_path / "truth.tum").mean() > 3
+
+
+def raw_video(topic, _, m):
+    if topic != IMAGE:
+        return [(topic, m)]
+    pixels = decode_image(m)
+    raw = TYPES["sensor_msgs/msg/Image"](header=m.header, data=pixels.ravel(), **image_fields(pixels))
+    return [("/endoscope/image_raw", raw), (topic, m)]
+
+
+def tracker_on_tf(topic, _, m):
+    """Through a reference frame, whose link comes last in the message."""
+    if topic != POSE:
+        return [(topic, m)]
+    sensor = stamp_of(m), "reference", "em_sensor", inverse(ELSEWHERE) @ pose_of(m)
+    return [("/tf", tf(sensor, (stamp_of(m), "em_tracker", "reference", ELSEWHERE)))]
+
+
+def tracker_on_both(topic, _, m):
+    return [(topic, m), *([("/tf", tf((stamp_of(m), "em_tracker", "em_sensor", pose_of(m))))] if topic == POSE else [])]
+
+
+def tracker_as_transform(topic, _, m):
+    return [(topic, transform_message(stamp_of(m), "/em_tracker", "em_sensor", pose_of(m)) if topic == POSE else m)]
+
+
+def under_a_robot(topic, _, m):
+    """The robot is the parent of both the tracker and the scan, and the camera is the sensor's."""
+    if topic != "/tf_static":
+        return [(topic, m)]
+    ct_from_tracker, sensor_from_camera = map(pose_of, m.transforms)
+    links = [
+        ("robot", "em_tracker", ELSEWHERE),
+        ("robot", "ct", ELSEWHERE @ inverse(ct_from_tracker)),
+        ("endoscope_optical", "em_sensor", inverse(sensor_from_camera)),
+    ]
+    return [(topic, tf((0, *link))) for link in links]
+
+
+def calibration_once(topic, index, m):
+    return [(topic, m)] * (topic != INFO or index == 0)
+
+
+@pytest.mark.parametrize(
+    "edit", [raw_video, tracker_on_tf, tracker_on_both, tracker_as_transform, under_a_robot, calibration_once]
+)
+def test_other_rigs_give_the_same(replay_edited, clean, edit):
+    summary, out = replay_edited(edit)
+    assert errors_mm(out / "refined.tum", clean) == pytest.approx(np.zeros(60), abs=0.05)
+    assert not summary.skipped
+
+
+def test_transforms_and_calibration_may_come_from_the_configuration(replay_edited, short, clean, tmp_path):
+    info, (static,) = messages_of(short, INFO)[0], messages_of(short, "/tf_static")
+    matrices = {"camera_matrix": {"data": info.k.tolist()}, "distortion_coefficients": {"data": info.d.tolist()}}
+    (tmp_path / "c.yaml").write_text(json.dumps({"image_width": info.width, "image_height": info.height, **matrices}))
+    registration, hand_eye = (to_row(pose_of(link)).tolist() for link in static.transforms)
+    settings = {"transforms.ct_from_tracker": registration, "transforms.sensor_from_camera": hand_eye}
+    settings["camera.calibration_file"] = str(tmp_path / "c.yaml")
+    _, out = replay_edited(lambda topic, _, m: [(topic, m)] * (topic in (IMAGE, POSE)), settings)
+    assert errors_mm(out / "refined.tum", clean).max() < 0.05
+
+
+def test_bad_messages_are_skipped_and_counted(replay_edited, short):
+    def edit(topic, index, m):
+        if topic == POSE and index in (0, 30):
+            m.pose.position.x = np.nan
+        elif topic == POSE and index == 40:
+            m.pose.orientation.w = 7.0
+        elif topic == POSE and index == 50:
+            m.header.stamp.sec += 100_000
+        elif topic == IMAGE and index == 20:
+            m.data = m.data[:500]
+        elif topic == IMAGE and index == 30:
+            return [(topic, b"\x00\x01\x00\x00junk")]
+        elif topic == INFO and index == 5:
+            m.k = np.zeros(9)
+        return [(topic, m)] * (2 if topic == IMAGE and index == 40 else 1)
+
+    summary, out = replay_edited(edit)
+    assert summary.skipped == {"tracker": 4, "image": 3, "camera_info": 1}
+    error = errors_mm(out / "refined.tum", short / "truth.tum")
+    assert (len(error), error.mean() < 0.8) == (59, True)
+
+
+def test_the_video_alone_bridges_a_gap_in_the_tracker(replay_edited, short):
+    _, out = replay_edited(lambda topic, index, m: [(topic, m)] * (topic != POSE or not 35 <= index < 70))
+    in_gap = [row for row in frames(out) if "tracker is silent" in row["reason"]]
+    assert len(in_gap) > 18
+    assert {row["state"] for row in in_gap} == {"coasting"}
+    error = errors_mm(out / "refined.tum", short / "truth.tum")
+    assert (len(error), error.max() < 2) == (60, True)
+
+
+@pytest.mark.parametrize("picture", ["black", "red-out", "frozen", "noise"])
+def test_blind_frames_are_not_tracking(replay_edited, short, picture):
+    last = decode_image(messages_of(short, IMAGE)[29])
+    noise = np.random.default_rng(0).integers(0, 255, last.shape, np.uint8)
+    pictures = {"black": 0 * last, "red-out": np.full_like(last, (200, 60, 50)), "frozen": last, "noise": noise}
+    jpeg = to_jpeg(pictures[picture])
+    _, out = replay_edited(lambda t, index, m: [(t, replace(m, data=jpeg) if t == IMAGE and index >= 30 else m)])
+    states = [row["state"] for row in frames(out)]
+    assert states[29] == "tracking"
+    assert set(states[40 if picture == "frozen" else 30 :]) == {"coasting"}
+    assert errors_mm(out / "refined.tum", short / "truth.tum").max() < 3
+
+
+def test_another_patients_airway_is_not_tracking(short, config, tmp_path):
+    simulate(Procedure("rigid", seed=7, seconds=0.1, size=64), tmp_path / "other")
+    here, there = (read_tum(folder / "truth.tum").poses[0] for folder in (short, tmp_path / "other"))
+    registration = there @ inverse(here) @ pose_of(messages_of(short, "/tf_static")[0].transforms[0])
+    settings = {"airway.path": str(tmp_path / "other" / "airway.ply")}
+    settings["transforms.ct_from_tracker"] = to_row(registration).tolist()
+    replay(short / "bag", changed(config, settings), tmp_path / "out")
+    assert "tracking" not in {row["state"] for row in frames(tmp_path / "out")}
+
+
+def without(missing):
+    return lambda topic, _, m: [("/other" if topic == missing else topic, m)]
+
+
+def uncalibrated(topic, _, m):
+    return [(topic, replace(m, k=np.zeros(9)) if topic == INFO else m)]
+
+
+def in_millimetres(topic, _, m):
+    if topic == POSE:
+        m.pose.position = type(m.pose.position)(*pose_of(m)[:3, 3] / MM)
+    return [(topic, m)]
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (without(IMAGE), r"no video on /endoscope/image_raw .* /other \(CompressedImage\).*topics\.image"),
+        (without(INFO), r"no calibration on /endoscope/camera_info.* /other \(CameraInfo\)"),
+        (without(POSE), r"no tracker poses on /em_tracker/pose .* /other \(PoseStamped\)"),
+        (without("/tf_static"), r"No transform ct -> em_tracker; tf has nothing.*transforms\.ct_from_tracker"),
+        (uncalibrated, "uncalibrated"),
+        (in_millimetres, "mm from the airway.*units"),
+        (lambda t, _, m: [(t, replace(m, width=999) if t == INFO else m)], "calibration is for 999 x 128"),
+    ],
+)
+def test_what_is_missing_is_named_and_the_old_result_stays(replay_edited, tmp_path, edit, message):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out" / "refined.tum").write_text("old")
+    with pytest.raises(NavError, match=message):
+        replay_edited(edit)
+    assert {path.name: path.read_text() for path in (tmp_path / "out").iterdir()} == {"refined.tum": "old"}
+
+
+def test_an_error_is_one_line_and_a_failing_status(config, tmp_path):
+    done = command("replay", tmp_path / "nowhere", "--airway", config.airway.path, "--out", tmp_path / "out")
+    assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (1, "", 1)
+    assert "nowhere does not exist" in done.stderr
+
+
+def test_the_command_needs_no_ros_and_keeps_names_as_text(short, config, clean, tmp_path, monkeypatch):
+    (tmp_path / "rclpy.py").write_text("raise ImportError")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
+    (bag := tmp_path / "<img onerror=x>").symlink_to(short / "bag")
+    done = command("replay", bag, "--airway", config.airway.path, "--out", tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert (tmp_path / "refined.tum").read_text() == clean.read_text()
+    assert "<img onerror" not in (tmp_path / "report.html").read_text()
+
+
+def test_the_report_keeps_an_even_sample_in_bounded_memory():
+    sample = EvenSample(12)
+    for n in range(100_000):
+        if sample.wants_next():
+            sample.items.append(n)
+    assert 6 <= len(sample.items) <= 13
+    assert sample.items == list(range(0, 100_000, sample.stride))
