@@ -38,7 +38,7 @@
 
     align:
       enabled: true          # false passes the tracker on uncorrected
-      grid: 64               # rays across the scope's field; the time grows with its square
+      grid: 56               # rays across the scope's field; the time grows with its square
 
     cues:                    # a cue is used if it is on and something offers it
       shading: true

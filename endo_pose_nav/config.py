@@ -90,7 +90,7 @@ class AlignConfig(_Group):
     """Dense alignment."""
 
     enabled: bool = True
-    grid: Annotated[int, Field(ge=32, le=192)] = 64
+    grid: Annotated[int, Field(ge=32, le=192)] = 56
 
 
 class CuesConfig(_Group):

@@ -80,8 +80,8 @@ class Navigator:
         """Forget the correction, and start again from the tracker alone."""
         self._localizer = self._localizer.restarted()
 
-    def receive(self, role: str, message: Any, received: float) -> Estimate | None:
-        """Take a message in one of the roles of `recording.topics`. A tracker sample comes back corrected at once."""
+    def receive(self, role: str, message: Any, received: float) -> bool:
+        """Take a message in one of the roles of `recording.topics`. True if it brought a newer tracker sample."""
         if role in ("tf", "tf_static"):
             return self._on_tf(message, received, static=role == "tf_static")
         self.counts[role] += 1
@@ -92,7 +92,11 @@ class Navigator:
                 self._on_image(message, received)
             else:
                 self._camera.on_camera_info(message)
-        return None
+        return False
+
+    def newest(self) -> Estimate:
+        """The tracker's newest sample, corrected. It does not wait for the video."""
+        return self._localizer.newest()
 
     def due(self, now: float) -> Iterator[Any]:
         """The images that the tracker has reached, or that have waited long enough for it."""
@@ -150,16 +154,16 @@ class Navigator:
             raise BadMessageError("Its stamp is no later than the one before.")
         self._waiting.append((received, message))
 
-    def _on_tf(self, message: Any, received: float, *, static: bool) -> Estimate | None:
-        estimate = None
+    def _on_tf(self, message: Any, received: float, *, static: bool) -> bool:
+        is_new = False
         for link in sorted(message.transforms, key=self._tracker.is_sensor_link):  # the sensor's needs the others
             with self.skipping("tf"):
                 if (pose := self._tracker.on_transform(link, static=static)) is not None:
                     self.counts["tracker"] += 1
-                    estimate = self._on_sample(stamp_of(link), pose, received)
-        return estimate
+                    is_new |= self._on_sample(stamp_of(link), pose, received)
+        return is_new
 
-    def _on_sample(self, stamp: float, tracker_from_sensor: Array, received: float) -> Estimate | None:
+    def _on_sample(self, stamp: float, tracker_from_sensor: Array, received: float) -> bool:
         ct_from_tracker = self._tracker.link("ct_from_tracker", stamp)
         ct_from_camera = ct_from_tracker @ tracker_from_sensor @ self._tracker.link("sensor_from_camera", stamp)
         self._check_stamp("tracker", stamp, received)

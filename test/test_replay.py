@@ -1,5 +1,6 @@
 import json
 import re
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -10,9 +11,9 @@ from endo_pose_nav.config import load_config
 from endo_pose_nav.errors import NavError
 from endo_pose_nav.evaluation.report import EvenSample
 from endo_pose_nav.geometry.poses import MM, exp, inverse, rigid, to_row
-from endo_pose_nav.recording.bags import standard_types
+from endo_pose_nav.recording.bags import BagWriter, read_bag, standard_types
 from endo_pose_nav.recording.images import decode_image, image_fields, to_jpeg
-from endo_pose_nav.recording.messages import pose_of, stamp_of
+from endo_pose_nav.recording.messages import pose_of, stamp_of, time_fields
 from endo_pose_nav.recording.trajectories import read_tum
 from endo_pose_nav.replay import replay
 from endo_pose_nav.simulation.procedure import Procedure, simulate
@@ -168,6 +169,23 @@ def test_the_video_alone_bridges_a_gap_in_the_tracker(replay_edited, short):
     assert {row["state"] for row in in_gap} == {"coasting"}
     error = errors_mm(out / "refined.tum", short / "truth.tum")
     assert (len(error), error.max() < 2) == (60, True)
+
+
+def test_a_tracker_that_lags_beyond_a_frames_patience_is_still_used(recording, config, tmp_path):
+    def late(record):
+        message = record.message()
+        if record.topic == POSE:
+            message.header.stamp = type(message.header.stamp)(**time_fields(stamp_of(message) + 0.2))
+        return record.received + 0.2 * (record.topic == POSE), record.topic, message
+
+    with read_bag(recording / "bag") as bag, closing(BagWriter(tmp_path / "bag")) as copy:
+        for received, topic, message in sorted(map(late, bag.records(bag.kinds)), key=lambda entry: entry[0]):
+            copy.write(topic, received, message)
+    replay(tmp_path / "bag", config, tmp_path)
+    rows = frames(tmp_path)
+    assert float(rows[-1]["lag_s"]) > 0.15
+    assert not [row for row in rows[3:] if row["state"] == "lost" or "silent" in row["reason"]]
+    assert errors_mm(tmp_path / "refined.tum", recording / "truth.tum").mean() < 1.5
 
 
 @pytest.mark.parametrize("picture", ["black", "red-out", "frozen", "noise"])

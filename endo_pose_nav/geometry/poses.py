@@ -1,5 +1,6 @@
 """Rigid transforms as 4 x 4 matrices, named `target_from_source`. Metres and radians; quaternions are xyzw."""
 
+import math
 from typing import Any, TypeAlias
 
 import cv2
@@ -32,8 +33,16 @@ def from_row(row: ArrayLike) -> Array:
 
 
 def to_row(pose: Array) -> Array:
-    """Rows of x y z qx qy qz qw from transforms."""
-    return np.concatenate([pose[..., :3, 3], Rotation.from_matrix(pose[..., :3, :3]).as_quat()], axis=-1)
+    """x y z qx qy qz qw of a transform. SciPy's conversion would take a twentieth of a frame's time."""
+    (a, b, c), (d, e, f), (g, h, i) = pose[:3, :3].tolist()
+    multiples = [  # each row is the quaternion times four times one of its components
+        [1 + a - e - i, b + d, c + g, h - f],
+        [b + d, 1 - a + e - i, f + h, c - g],
+        [c + g, f + h, 1 - a - e + i, d - b],
+        [h - f, c - g, d - b, 1 + a + e + i],
+    ]
+    largest = multiples[max(range(4), key=lambda n: multiples[n][n])]
+    return np.concatenate([pose[:3, 3], np.divide(largest, math.hypot(*largest))])
 
 
 def is_pose(row: ArrayLike) -> bool:

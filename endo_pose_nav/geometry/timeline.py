@@ -43,8 +43,12 @@ class Timeline:
                 np.concatenate([poses[first:row], pose[:3].reshape(1, 12), poses[row:]]),
             )
 
-    def at(self, stamp: float) -> Motion | None:
-        """The pose from a line fitted to the samples around `stamp`, or None in a hole or beyond the ends."""
+    def at(self, stamp: float, lag: float = 0.0) -> Motion | None:
+        """The pose from a line fitted to the samples around `stamp + lag`, or None in a hole or beyond the ends.
+
+        Samples that lag have not all arrived yet, so the line reaches at least as far as the lag.
+        """
+        stamp += lag
         stamps, poses = self._samples
         first, last = np.searchsorted(stamps, [stamp - 2 * _HOLE, stamp + 2 * _HOLE])
         ages, poses = stamps[first:last] - stamp, poses[first:last]
@@ -53,7 +57,7 @@ class Timeline:
         after = int(np.searchsorted(ages, 0))
         around = ages[max(after - 1, 0) : after + 1]
         bracketed = len(around) == 2 and around[1] - around[0] <= _HOLE
-        if not bracketed and np.abs(around).min() > _REACH:
+        if not bracketed and np.abs(around).min() > max(_REACH, lag):
             return None
 
         width = max(self._smoothing + 0.6 * max(-ages[-1], 0), 0.5 * np.abs(around).max(), 1e-3)

@@ -13,7 +13,7 @@ from endo_pose_nav.localization.fits import Fit
 from endo_pose_nav.localization.grids import MEDIUM
 
 _MOST = 3
-_HOPELESS = 9.0  # log odds against the leader
+_HOPELESS = 7.0  # log odds against the leader
 _JUMP = 5.0  # log odds against a leader of long standing being suddenly wrong
 _NEW_VIEW = 2.0, 3 * MM  # after this many seconds, or this much travel, a frame counts as fresh evidence
 _ELSEWHERE = 3 * MM

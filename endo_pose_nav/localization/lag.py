@@ -8,12 +8,12 @@ import numpy as np
 from endo_pose_nav.geometry.poses import DEG, Array, step_between
 from endo_pose_nav.geometry.timeline import Timeline
 
-_PRIOR = 0.06  # s: standard deviation
-_MOST = 0.25  # s
+_PRIOR = 0.05  # s: standard deviation
+_MOST = 0.2  # s
 _HINDSIGHT = 0.35  # s: a velocity from samples on one side only shares their noise, which would bias the lag
 _SLOW = 0.7  # s: slower changes belong to the correction
 _NOISE = np.array([0.5, 0.5, 1.0]) * DEG  # of a fit's rotation
-_INDEPENDENT = 0.4  # s between fits whose errors are unrelated
+_INDEPENDENT = 0.8  # s between fits whose errors are unrelated
 _MEMORY = 120.0  # s
 
 

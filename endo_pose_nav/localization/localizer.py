@@ -28,7 +28,7 @@ _IN_VAIN = 20  # searches without a confirmed frame
 
 
 class Localizer:
-    """One thread may call `on_sample` while another takes the frames: a sample never waits for the video."""
+    """One thread may take the samples while another takes the frames: a sample never waits for the video."""
 
     def __init__(self, scene: Scene, config: Config) -> None:
         self._config = config
@@ -64,21 +64,24 @@ class Localizer:
         """Whether the tracker has reached the instant of a frame with that stamp."""
         return self._tracker.newest >= stamp + self._belief.lag
 
-    def on_sample(self, stamp: float, ct_from_camera: Array) -> Estimate | None:
-        """Take the tracker's uncorrected pose, and correct it. None for a sample that is not the newest."""
+    def on_sample(self, stamp: float, ct_from_camera: Array) -> bool:
+        """Take the tracker's uncorrected pose, and say whether it is the newest."""
         is_newest, self._began = stamp > self._tracker.newest, min(self._began, stamp)
         self._tracker.add(stamp, ct_from_camera)
-        if not is_newest:
-            return None
-        belief = self._current()
-        return belief.estimate(stamp - belief.lag, self._tracker.at(stamp) or Motion(ct_from_camera, np.zeros(6)))
+        return is_newest
+
+    def newest(self) -> Estimate:
+        """The tracker's newest sample, corrected."""
+        belief, stamp = self._current(), self._tracker.newest
+        motion = self._tracker.at(stamp)
+        return belief.estimate(stamp - belief.lag, motion) if motion else belief.lost(stamp, "the tracker is erratic")
 
     def on_frame(self, frame: Frame) -> Estimate:
         """Update the correction from one video frame."""
         if self._config.single_frame:
             self._searched, self._bridge = -math.inf, None
         before = Belief(self._wall, self._config) if self._config.single_frame else self._belief
-        motion = self._tracker.at(frame.stamp + before.lag)
+        motion = self._tracker.at(frame.stamp, before.lag)
         if motion is None:
             return self._without_tracker(frame.stamp, frame)
         belief = before.predicted(frame.stamp, motion.pose)
@@ -98,7 +101,7 @@ class Localizer:
     def without_frame(self, stamp: float) -> Estimate:
         """The estimate at an instant for which there is no usable frame."""
         belief = self._current()
-        motion = self._tracker.at(stamp + belief.lag)
+        motion = self._tracker.at(stamp, belief.lag)
         if motion is None:
             return self._without_tracker(stamp, None)
         return replace(belief, doubt="the frame is unusable").estimate(stamp, motion)

@@ -76,8 +76,8 @@ class LocalizerNode(Stage):
         return _LEVELS[latest.state], f"{latest.state.value}: {latest.reason}".rstrip(": "), values
 
     def _receive(self, _topic: str, role: str, message: Any) -> None:
-        if estimate := self._navigator.receive(role, message, time.monotonic()):
-            self._outputs.publish(estimate, self._navigator.ct_from_tracker)
+        if self._navigator.receive(role, message, time.monotonic()):
+            self._outputs.publish(self._navigator.newest(), self._navigator.ct_from_tracker)
             self._answered = time.monotonic()
         self._dispatch()
 
