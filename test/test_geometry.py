@@ -94,6 +94,12 @@ def test_nothing_is_made_up_in_a_hole_or_beyond_the_ends():
     assert [timeline.at(stamp) is not None for stamp in (-0.5, 0.04, 0.5, 1.06, 1.3)] == [0, 1, 0, 1, 0]
 
 
+def test_a_lag_extends_the_reach_beyond_the_newest_sample():
+    timeline = gliding(np.arange(21) / 40)
+    assert timeline.at(0.65) is None
+    assert timeline.at(0.45, lag=0.2).pose[0, 3] == pytest.approx(0.65 * VELOCITY[0])
+
+
 @given(poses, poses, poses)
 def test_frames_resolve_through_any_chain(base_from_tracker, tracker_from_ct, base_from_arm):
     tree = FrameTree()

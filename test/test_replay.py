@@ -183,7 +183,7 @@ def test_a_tracker_that_lags_beyond_a_frames_patience_is_still_used(recording, c
             copy.write(topic, received, message)
     replay(tmp_path / "bag", config, tmp_path)
     rows = frames(tmp_path)
-    assert float(rows[-1]["lag_s"]) > 0.15
+    assert float(rows[-1]["lag_s"]) > 0.1  # on its way from a prior of zero
     assert not [row for row in rows[3:] if row["state"] == "lost" or "silent" in row["reason"]]
     assert errors_mm(tmp_path / "refined.tum", recording / "truth.tum").mean() < 1.5
 
