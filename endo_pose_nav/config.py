@@ -152,6 +152,8 @@ def build_config(values: Mapping[str, Any]) -> Config:
     """The defaults, with values under dotted keys in their place."""
     tree: dict[str, Any] = {}
     for key, value in values.items():
+        if key in Config.model_fields and key not in DEFAULTS:
+            raise NavError(f"The group {key} must hold `key: value` pairs, with the space, but holds {value!r}.")
         if key not in DEFAULTS:
             nearest = difflib.get_close_matches(key, DEFAULTS, n=3, cutoff=0)
             raise NavError(f"Unknown setting {key!r}. The nearest are {', '.join(nearest)}.")
@@ -204,7 +206,7 @@ class _Loader(yaml.SafeLoader):
 def parse_yaml(text: str, source: str) -> Any:
     """YAML's value, or an error that names the source and the line."""
     try:
-        return yaml.load(text, _Loader)
+        return yaml.load(text.replace(":\N{NO-BREAK SPACE}", ": "), _Loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else "?"
         raise NavError(f"{source} is not valid YAML at line {line}: {error.problem}.") from None

@@ -34,6 +34,7 @@ def test_a_saved_configuration_loads_unchanged(tmp_path):
         ("align: {grid: 48}\nalign: {enabled: true}", "line 2: the key align stands twice"),
         ("a:\n  ros__parameters: {align.grid: 48}\nb:\n  ros__parameters: {align.grid: 64}", "sets align.grid twice"),
         ("align:\n\tgrid: 48", "line 2"),
+        ("align:\n  grid:48", "with the space"),
         ("- 1", "key: value"),
     ],
 )

@@ -29,6 +29,10 @@ class Patient:
         noise = SolidNoise(rng)
         offset = rng.uniform(0.0, 0.45) + rng.uniform(0.08, 0.2) * noise(surface.vertices, 12 * MM)
         offset += rng.uniform(0.02, 0.06) * noise(surface.vertices, 3 * MM, 1)
+        # Cartilage rings, which a segmentation is too coarse to show, and which fade towards the periphery.
+        depth = np.linalg.norm(surface.vertices - self._top, axis=1)
+        rings = np.sin(2 * np.pi * depth / (rng.uniform(3.5, 5.5) * MM) + noise(surface.vertices, 25 * MM, 2))
+        offset += rng.uniform(0, 0.2) * rings / (1 + (depth / (160 * MM)) ** 4)
         swell = np.linspace(0, 0.02 * scenario.breathing_mm, _WALL_LEVELS if scenario.breathing_mm else 1)
         self._walls = [Scene(surface.widened((offset[:, None] + extra) * MM)) for extra in swell]
 
