@@ -25,7 +25,7 @@
       refined: endoscope_refined         # ours: the corrected camera, a child of ct
       ct_refined: ct_refined             # ours: the corrected scan, a child of tracker
 
-    # In place of tf's links, as [x, y, z, qx, qy, qz, qw] in metres.
+    # In place of tf's links, as [x, y, z, qx, qy, qz, qw] in metres. For `ros2 param set`, give each a decimal point.
     # transforms:
     #   ct_from_tracker: [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0]      # the registration: tf's ct -> em_tracker
     #   sensor_from_camera: [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0]   # hand-eye: tf's em_sensor -> endoscope_optical
@@ -45,7 +45,9 @@
       depth: true            # no node offers depth or a DaAPNet proposal yet
       daapnet: true
 
-    limits:                  # beyond these the state is lost, and no pose is published
+    limits:
+      confirmation_age_s: 0.35  # for which a frame keeps the state tracking; it must exceed the video's delay
+      # Beyond these the state is lost, and no pose is published.
       bound_mm: 30.0         # with no video yet the bound is 2.9 times tracker.error_mm, so keep this above that
       tracker_age_s: 2.0     # for which the video alone may carry the pose
       video_age_s: 5.0       # for which the tracker may go on with no frames at all

@@ -102,9 +102,10 @@ class CuesConfig(_Group):
 
 
 class LimitsConfig(_Group):
-    """Beyond these the state is `lost`."""
+    """When the state stops being `tracking`, and when it is `lost`."""
 
     bound_mm: PositiveFloat = 30.0
+    confirmation_age_s: PositiveFloat = 0.35
     tracker_age_s: PositiveFloat = 2.0
     video_age_s: PositiveFloat = 5.0
 

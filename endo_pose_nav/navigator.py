@@ -22,7 +22,7 @@ from endo_pose_nav.localization.stamps import StampGuard
 from endo_pose_nav.localization.viewer import Frame
 from endo_pose_nav.recording.messages import stamp_of
 
-PATIENCE = 0.068  # s for which a frame waits for the tracker to reach it
+CAUSAL_PATIENCE = 0.068  # s: with a driver's 30 ms, a frame then uses nothing from over 100 ms after its stamp
 _MOST_WAITING = 32  # frames
 _QUIET = 5.0  # s between warnings about one input
 _log = logging.getLogger(__name__)
@@ -38,12 +38,15 @@ class Result(NamedTuple):
 class Navigator:
     """Takes messages of rclpy or of `rosbags`, each with its time of arrival on a steady clock.
 
-    `process` may run in a thread of its own; everything else belongs to one other thread.
+    `process` may run in a thread of its own; the messages come in on one other thread.
     """
 
-    def __init__(self, scene: Scene, config: Config) -> None:
-        self.scene, self.config = scene, config
-        self._localizer = Localizer(scene, config)
+    def __init__(
+        self, scene: Scene, config: Config, *, patience: float = CAUSAL_PATIENCE, relocalizations: int = 0
+    ) -> None:
+        """`patience` is how long a frame waits for a tracker that is late but not silent."""
+        self.scene, self.config, self._patience = scene, config, patience
+        self._localizer = Localizer(scene, config, relocalizations)
         self._calibration = CameraInput(config)
         self._begin()
 
@@ -55,7 +58,7 @@ class Navigator:
         self._camera, self._tracker = copy.copy(self._calibration), TrackerInput(self.config)
         self._guards = {"image": StampGuard(), "tracker": StampGuard()}
         self._waiting: deque[tuple[float, Any]] = deque(maxlen=_MOST_WAITING)
-        self._no_transform = ""
+        self._no_transform, self._sampled = "", -math.inf
         self._warned: dict[str, float] = {}
 
     @property
@@ -103,7 +106,9 @@ class Navigator:
         while self._waiting:
             received, message = self._waiting[0]
             ready = self._camera.camera and self._localizer.covers(stamp_of(message))
-            if not ready and 0 <= now - received < PATIENCE:
+            if not ready and 0 <= now - received < (
+                self._patience if now - self._sampled < CAUSAL_PATIENCE else CAUSAL_PATIENCE
+            ):
                 return
             yield self._waiting.popleft()[1]
 
@@ -167,13 +172,14 @@ class Navigator:
         ct_from_tracker = self._tracker.link("ct_from_tracker", stamp)
         ct_from_camera = ct_from_tracker @ tracker_from_sensor @ self._tracker.link("sensor_from_camera", stamp)
         self._check_stamp("tracker", stamp, received)
-        self.ct_from_tracker, self._no_transform = ct_from_tracker, ""
+        self.ct_from_tracker, self._no_transform, self._sampled = ct_from_tracker, "", received
         return self._localizer.on_sample(stamp, ct_from_camera)
 
     def _check_stamp(self, source: str, stamp: float, received: float) -> bool:
         """Start afresh if the clock has jumped back, as a looped bag's does, and say so."""
         jumped = self._guards[source].has_jumped_back(stamp, received)
         if jumped:
+            _log.warning("The stamps (%s) jumped back to %.3f. Starting afresh.", source, stamp)
             self._guards = {name: guard if name == source else StampGuard() for name, guard in self._guards.items()}
             self._waiting.clear()
             self.reset()

@@ -102,6 +102,35 @@ def test_a_plain_tube_never_claims_to_know_how_deep_the_scope_is(config):
     assert abs(estimate.pose[2, 3] - 5 * MM) < 5 * MM
 
 
+def settled(scene, config, view):
+    """A localizer that has been tracking one view, with fresh noise in each frame, up to the stamp 2."""
+    (frame, truth), localizer, rng = view, Localizer(scene, config), np.random.default_rng(0)
+    for stamp in np.arange(61) / 30:
+        localizer.on_sample(stamp, truth)
+        frame = replace(
+            frame, stamp=stamp, image=cv2.add(view[0].image, rng.integers(0, 3, frame.image.shape, np.uint8))
+        )
+        estimate = localizer.on_frame(frame)
+    assert estimate.state is State.TRACKING
+    return localizer, frame, truth
+
+
+def test_a_frozen_picture_is_noticed_when_the_scope_only_rolls(scene, config, view):
+    localizer, frame, truth = settled(scene, config, view)
+    for time in np.arange(1, 60) / 30:
+        localizer.on_sample(2 + time, moved(truth, np.array([0, 0, 0, 0, 0, 4 * DEG * time])))
+        estimate = localizer.on_frame(replace(frame, stamp=2 + time))
+        assert estimate.reason == "the picture is frozen" or time < 0.5
+
+
+def test_a_spike_in_the_tracker_is_not_tracking(scene, config, view):
+    localizer, _, truth = settled(scene, config, view)
+    localizer.on_sample(2.025, moved(truth, np.array([8 * MM, 0, 0, 0, 0, 0])))
+    estimate = localizer.newest()
+    assert (estimate.state, estimate.reason) == (State.COASTING, "the tracker has jumped")
+    assert distance_mm(estimate.pose, truth) < estimate.error_bound_mm
+
+
 @pytest.mark.parametrize("shape", ["round", "octagon"])
 def test_the_field_is_found_beside_text_and_round_a_dark_lumen(shape):
     y, x = np.abs(np.indices((360, 640)) - np.reshape([180, 420], (2, 1, 1)))

@@ -11,9 +11,11 @@ from endo_pose_nav.config import load_config
 from endo_pose_nav.errors import NavError
 from endo_pose_nav.evaluation.report import EvenSample
 from endo_pose_nav.geometry.poses import MM, exp, inverse, rigid, to_row
+from endo_pose_nav.navigator import Navigator
 from endo_pose_nav.recording.bags import BagWriter, read_bag, standard_types
 from endo_pose_nav.recording.images import decode_image, image_fields, to_jpeg
 from endo_pose_nav.recording.messages import pose_of, stamp_of, time_fields
+from endo_pose_nav.recording.topics import input_topics
 from endo_pose_nav.recording.trajectories import read_tum
 from endo_pose_nav.replay import replay
 from endo_pose_nav.simulation.procedure import Procedure, simulate
@@ -186,6 +188,19 @@ def test_a_tracker_that_lags_beyond_a_frames_patience_is_still_used(recording, c
     assert float(rows[-1]["lag_s"]) > 0.1  # on its way from a prior of zero
     assert not [row for row in rows[3:] if row["state"] == "lost" or "silent" in row["reason"]]
     assert errors_mm(tmp_path / "refined.tum", recording / "truth.tum").mean() < 1.5
+
+
+def test_live_frames_wait_for_a_slow_tracker_driver(short, scene, config):
+    navigator, states = Navigator(scene, config, patience=0.5), []
+    with read_bag(short / "bag") as bag:
+        roles = {topic: role for role, topic in input_topics(bag, config).items()}
+        records = [r._replace(received=r.received + 0.25 * (r.topic == POSE)) for r in bag.records(roles)]
+    for record in sorted(records, key=lambda record: record.received):
+        for message in navigator.due(record.received):
+            navigator.process(message)
+        if navigator.receive(roles[record.topic], record.message(), record.received):
+            states.append(navigator.newest().state.value)
+    assert states.count("tracking") > 0.6 * len(states)
 
 
 @pytest.mark.parametrize("picture", ["black", "red-out", "frozen", "noise"])

@@ -28,7 +28,7 @@ class FrameTree:
         self._links: dict[str, _Link] = {}
 
     def __str__(self) -> str:
-        return listing(f"{link.parent} -> {child}" for child, link in self._links.items())
+        return listing(f"{link.parent} -> {child}" for child, link in self._links.copy().items())  # any thread may ask
 
     def add(self, parent: str, child: str, parent_from_child: Array, stamp: float | None = None) -> None:
         """Set a link; with no stamp it holds for all time."""

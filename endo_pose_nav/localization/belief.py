@@ -12,8 +12,8 @@ from endo_pose_nav.geometry.timeline import Motion
 from endo_pose_nav.localization.correction import Correction
 from endo_pose_nav.localization.estimate import TRACKING_BOUND_DEG, TRACKING_BOUND_MM, Estimate, State, bound95
 from endo_pose_nav.localization.hypotheses import MURKY, Hypothesis
+from endo_pose_nav.localization.jolts import Jolt
 
-_FRESH = 0.25  # s for which a frame confirms the pose
 _JUMP = np.array([2 * MM] * 3 + [5 * DEG] * 3)
 
 # What the leader must show for the video to count as confirming it.
@@ -56,7 +56,7 @@ class Belief:
             cues=cues,
         )
 
-    def estimate(self, stamp: float, motion: Motion) -> Estimate:
+    def estimate(self, stamp: float, motion: Motion, jolt: Jolt | None) -> Estimate:
         """The corrected pose for the tracker's motion at an instant of the video's clock."""
         tracked, limits = motion.pose, self.config.limits
         if stamp - self.seen > limits.video_age_s:
@@ -66,7 +66,11 @@ class Belief:
             return self.lost(stamp, why, tracked)
         pose, covariance = self._corrected(stamp, tracked)
         covariance = covariance + self.lag_variance * np.outer(motion.velocity, motion.velocity)
-        doubt = self.doubt or ("the video is late" if stamp - self.confirmed > _FRESH else "")
+        doubt = self.doubt
+        if not doubt and stamp - self.confirmed > limits.confirmation_age_s:
+            doubt = "the video is later than limits.confirmation_age_s allows"
+        if jolt and jolt.is_open(stamp, self.confirmed):
+            doubt, covariance = "the tracker has jumped", covariance + np.outer(jolt.step, jolt.step) / 2
         return self.graded(stamp, pose, covariance, doubt, tracked)
 
     def graded(self, stamp: float, pose: Array, covariance: Array, doubt: str, tracked: Array | None) -> Estimate:

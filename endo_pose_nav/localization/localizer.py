@@ -19,6 +19,7 @@ from endo_pose_nav.localization.bridge import Bridge
 from endo_pose_nav.localization.correction import Correction
 from endo_pose_nav.localization.estimate import VIDEO_ALONE, Estimate
 from endo_pose_nav.localization.hypotheses import challenge, follow
+from endo_pose_nav.localization.jolts import JoltWatch
 from endo_pose_nav.localization.lag import LagEstimator
 from endo_pose_nav.localization.viewer import BlindError, Frame, Viewer
 
@@ -30,15 +31,16 @@ _IN_VAIN = 20  # searches without a confirmed frame
 class Localizer:
     """One thread may take the samples while another takes the frames: a sample never waits for the video."""
 
-    def __init__(self, scene: Scene, config: Config) -> None:
+    def __init__(self, scene: Scene, config: Config, relocalizations: int = 0) -> None:
         self._config = config
         self._wall = Scene(scene.surface.widened(config.airway.wall_offset_mm * MM))
-        self._begin(0)
+        self._begin(relocalizations)
 
     def _begin(self, relocalizations: int) -> None:
         self._viewer = Viewer(self._wall, self._config)
         self._tracker = Timeline(0.0 if self._config.single_frame else _TRACKER_SMOOTHING)
         self._belief = Belief(self._wall, self._config, relocalizations=relocalizations)
+        self._jolts = JoltWatch(self._config.tracker)
         self._lag = LagEstimator()
         self._bridge: Bridge | None = None
         self._searched = self._aligned_at = -math.inf
@@ -68,13 +70,19 @@ class Localizer:
         """Take the tracker's uncorrected pose, and say whether it is the newest."""
         is_newest, self._began = stamp > self._tracker.newest, min(self._began, stamp)
         self._tracker.add(stamp, ct_from_camera)
+        if is_newest and not self._config.single_frame:
+            self._jolts.add(stamp, ct_from_camera)
         return is_newest
 
     def newest(self) -> Estimate:
         """The tracker's newest sample, corrected."""
         belief, stamp = self._current(), self._tracker.newest
         motion = self._tracker.at(stamp)
-        return belief.estimate(stamp - belief.lag, motion) if motion else belief.lost(stamp, "the tracker is erratic")
+        return (
+            belief.estimate(stamp - belief.lag, motion, self._jolts.latest)
+            if motion
+            else belief.lost(stamp, "the tracker is erratic")
+        )
 
     def on_frame(self, frame: Frame) -> Estimate:
         """Update the correction from one video frame."""
@@ -93,7 +101,7 @@ class Localizer:
         except BlindError as blind:
             belief = replace(belief, doubt=str(blind))
         self._belief, self._aligned_at = belief, frame.stamp
-        estimate = belief.estimate(frame.stamp, motion)
+        estimate = belief.estimate(frame.stamp, motion, self._jolts.latest)
         self._bridge = Bridge.after(estimate, belief.hypotheses[0]) if belief.hypotheses else None
         as_stamped = self._tracker.at(frame.stamp) if belief.lag else None  # the uncorrected pose includes the lag
         return replace(estimate, tracked=as_stamped.pose) if as_stamped else estimate
@@ -104,7 +112,7 @@ class Localizer:
         motion = self._tracker.at(stamp, belief.lag)
         if motion is None:
             return self._without_tracker(stamp, None)
-        return replace(belief, doubt="the frame is unusable").estimate(stamp, motion)
+        return replace(belief, doubt="the frame is unusable").estimate(stamp, motion, self._jolts.latest)
 
     def lost(self, stamp: float, reason: str) -> Estimate:
         """An estimate without a pose, for when nothing comes in."""
@@ -135,7 +143,7 @@ class Localizer:
         return replace(belief, lag=self._lag.lag, lag_variance=self._lag.variance)
 
     def _proposed(self, frame: Frame, motion: Motion) -> Estimate:
-        estimate = self._belief.estimate(frame.stamp, motion)
+        estimate = self._belief.estimate(frame.stamp, motion, self._jolts.latest)
         if estimate.pose is None or frame.hints.proposal is None or not self._config.cues.daapnet:
             return estimate
         return replace(estimate, pose=frame.hints.proposal, cues=("daapnet",))
@@ -143,7 +151,7 @@ class Localizer:
     def _without_tracker(self, stamp: float, frame: Frame | None) -> Estimate:
         belief, bridge, limit = self._belief, self._bridge, self._config.limits.tracker_age_s
         if frame:
-            self._belief = replace(belief, seen=stamp, doubt="the tracker has been silent")
+            self._belief = replace(belief, seen=stamp, doubt="the tracker is silent or too late for the video")
         if bridge is None or stamp - bridge.began > limit:
             return belief.lost(stamp, "no tracker pose at the video's stamps")
         if frame:

@@ -3,16 +3,18 @@
 import math
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from endo_pose_nav.airway.scene import Scene
 from endo_pose_nav.config import Config
 from endo_pose_nav.geometry.camera import Camera
-from endo_pose_nav.geometry.poses import MM, Array
+from endo_pose_nav.geometry.poses import DEG, MM, Array, step_between
 from endo_pose_nav.localization.aligner import Aligner
 from endo_pose_nav.localization.cues import Hints, depth_cue, shading_cue
 from endo_pose_nav.localization.field import FieldFinder
 from endo_pose_nav.localization.grids import Pyramid
 
-_FROZEN_FOR = 1 * MM  # of the tracker's travel; a driver that merely repeats a frame stays below it
+_FROZEN_FOR = np.array([1 * MM] * 3 + [1.2 * DEG] * 3)  # of the tracker's motion; a repeated frame stays below it
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Viewer:
         self._finder = FieldFinder()
         self._pyramid: Pyramid | None = None
         self._picture: tuple[bytes, Array | None] = b"", None  # the latest, and where the tracker was when it came
+        self._frozen = False
 
     def aligner(self, frame: Frame, tracked: Array | None) -> Aligner:
         """An aligner on the cues that are both switched on and offered."""
@@ -62,6 +65,7 @@ class Viewer:
     def _refuse_frozen(self, image: Array, tracked: Array | None) -> None:
         picture, (before, since) = image[::16, ::16].tobytes(), self._picture
         if picture != before or since is None:
-            self._picture = picture, tracked
-        elif tracked is not None and math.dist(tracked[:3, 3], since[:3, 3]) > _FROZEN_FOR:
+            self._picture, self._frozen = (picture, tracked), False
+        elif tracked is not None and (self._frozen or math.hypot(*(step_between(since, tracked) / _FROZEN_FOR)) > 1):
+            self._frozen = True
             raise BlindError("the picture is frozen")

@@ -17,6 +17,7 @@ from endo_pose_nav.nodes.stage import Health, Stage
 from endo_pose_nav.nodes.worker import Worker
 
 _SILENCE = 0.25  # s without a pose, after which the status says lost
+_PATIENCE = 0.5  # s: unlike replay, the node may wait for a slow tracker driver
 _START_UP = 3.0  # s that drivers get before a missing input is logged
 _LEVELS = {
     State.TRACKING: DiagnosticStatus.OK,
@@ -29,11 +30,12 @@ class LocalizerNode(Stage):
     """Publishes the corrected pose for each tracker sample."""
 
     def __init__(self) -> None:
+        self._relocalizations = 0
         super().__init__("localizer")
 
     def prepare(self) -> None:
         """Build the stage, and compile its loops now so that the first frame need not wait."""
-        self._navigator = Navigator(self.scene, self.config)
+        self._navigator = Navigator(self.scene, self.config, patience=_PATIENCE, relocalizations=self._relocalizations)
         self._navigator.warm_up()
 
     def start(self) -> None:
@@ -99,7 +101,9 @@ class LocalizerNode(Stage):
             )
 
     def _publish_lost(self, reason: str) -> None:
-        self._outputs.publish(self._navigator.lost(self.get_clock().now().nanoseconds / 1e9, reason))
+        estimate = self._navigator.lost(self.get_clock().now().nanoseconds / 1e9, reason)
+        self._relocalizations = estimate.relocalizations  # the count goes on with the next patient
+        self._outputs.publish(estimate)
 
     def _reset(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
         self._navigator.reset()
