@@ -1,5 +1,5 @@
 # Every setting, at its default. Give a copy to `params_file:=` or `--config`, with only the keys that you change;
-# `--set` and `ros2 param set` take the same dotted names. A node reads its parameters when it is configured.
+# `--set` and `ros2 param set` take the same dotted names. A change takes effect when a node is next activated.
 /**:
   ros__parameters:
     airway:

@@ -5,13 +5,14 @@ config/navigation.yaml explains every key.
 
 import difflib
 from collections.abc import Iterable, Mapping
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import yaml
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveFloat, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveFloat, ValidationError, model_validator
 
-from endo_pose_nav.errors import NavError, one_line
+from endo_pose_nav.errors import NavError, existing, listing, one_line
 from endo_pose_nav.files import read_text
 from endo_pose_nav.geometry.poses import is_pose
 
@@ -23,8 +24,14 @@ def _pose_row(row: list[float]) -> list[float]:
 
 
 _PoseRow = Annotated[list[float], AfterValidator(_pose_row)]
-_Name = Annotated[str, Field(min_length=1)]
+_Prefix = Annotated[str, AfterValidator(lambda name: name.lstrip("/"))]  # tf2 drops a leading slash too
+_Name = Annotated[_Prefix, Field(min_length=1)]
 _Topic = Annotated[str, Field(pattern=r"^/?[A-Za-z_][A-Za-z0-9_]*(/[A-Za-z_][A-Za-z0-9_]*)*$")]
+
+
+WRITTEN_BY_US = (
+    "# The settings in force, as endo-pose-nav wrote them. Another run into this folder replaces this file.\n"
+)
 
 
 class _Group(BaseModel):
@@ -38,6 +45,12 @@ class AirwayConfig(_Group):
     units: Literal["mm", "m"] = "mm"
     space: Literal["auto", "LPS", "RAS"] = "auto"
     wall_offset_mm: Annotated[float, Field(ge=-1, le=1)] = 0.25
+
+    def file(self) -> Path:
+        """The path, which must be set and must exist."""
+        if not self.path:
+            raise NavError("No airway is set. Name a mesh or a mask with --airway, airway:= or airway.path.")
+        return existing(Path(self.path).expanduser(), "airway")
 
 
 class CameraConfig(_Group):
@@ -57,13 +70,19 @@ class TopicsConfig(_Group):
 class FramesConfig(_Group):
     """Names of tf frames."""
 
-    prefix: str = ""
+    prefix: _Prefix = ""
     ct: _Name = "ct"
     tracker: _Name = "em_tracker"
     sensor: _Name = "em_sensor"
     camera: _Name = "endoscope_optical"
     refined: _Name = "endoscope_refined"
     ct_refined: _Name = "ct_refined"
+
+    @model_validator(mode="after")
+    def _ours_are_new(self) -> "FramesConfig":
+        if len({self.refined, self.ct_refined} - {self.ct, self.tracker, self.sensor, self.camera}) < 2:
+            raise ValueError("refined and ct_refined are broadcast, so each needs a name that no other frame has")
+        return self
 
     def prefixed(self) -> "FramesConfig":
         """The names as they stand in tf."""
@@ -135,7 +154,7 @@ class Config(_Group):
 
     def to_yaml(self) -> str:
         """Text that `load_config` reads back."""
-        return yaml.safe_dump(self.model_dump(), sort_keys=False, allow_unicode=True)
+        return WRITTEN_BY_US + yaml.safe_dump(self.model_dump(), sort_keys=False, allow_unicode=True)
 
 
 def dotted(tree: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
@@ -167,24 +186,53 @@ def build_config(values: Mapping[str, Any]) -> Config:
         raise NavError(f"Bad setting {'.'.join(map(str, first['loc']))}={first['input']!r}: {first['msg']}.") from None
 
 
-def read_settings(path: Path) -> dict[str, Any]:
-    """Dotted settings from a YAML file, plain or in the layout of a ROS parameter file."""
+def is_setting(name: str) -> bool:
+    """Whether a ROS parameter is meant for the configuration, and not for the node itself."""
+    return not name.startswith(("autostart", "use_sim_time", "start_type_description_service", "qos_overrides."))
+
+
+def read_settings(path: Path, namespace: str | None = None) -> dict[str, Any]:
+    """Dotted settings from a YAML file: a plain one, or the sections of a ROS parameter file that name our nodes.
+
+    With no namespace given, the file may name any one.
+    """
     tree = parse_yaml(read_text(path, "configuration"), str(path)) or {}
     if not isinstance(tree, dict):
         raise NavError(f"The configuration {path} must hold `key: value` pairs, but holds {str(tree)[:40]!r}.")
+    entries = [(*key.rpartition(".ros__parameters.")[::2], value) for key, value in dotted(tree).items()]
+    ours = _our_sections({section for section, _, _ in entries}, namespace, path)
     settings: dict[str, Any] = {}
-    for long_key, value in dotted(tree).items():
-        key = long_key.rpartition("ros__parameters.")[2]
-        if key in settings and settings[key] != value:
-            raise NavError(f"The configuration {path} sets {key} twice: to {settings[key]!r} and to {value!r}.")
-        if key != "use_sim_time" and not (value is None and key in Config.model_fields):  # a group with no keys
+    for section, key, value in entries:
+        if section in ours and is_setting(key) and not (value is None and key in Config.model_fields):
+            if key in settings and settings[key] != value:
+                raise NavError(f"The configuration {path} sets {key} twice: to {settings[key]!r} and to {value!r}.")
             settings[key] = value
     return settings
 
 
-def load_config(path: Path | None, assignments: Iterable[str] = (), flags: Mapping[str, Any] | None = None) -> Config:
+def _our_sections(sections: set[str], namespace: str | None, path: Path) -> set[str]:
+    """A section is a node's full name, which may be nested or hold wildcards; a plain file has one without a name."""
+    patterns = {section: "/" + section.replace(".", "/").strip("/") if section else "*" for section in sections}
+    if namespace is None:
+        named = {p.rpartition("/")[0] for p in patterns.values() if p.endswith(("/localizer", "/renderer", "/**"))}
+        if len(spaces := {space for space in named if space and "*" not in space}) > 1:
+            raise NavError(f"The configuration {path} is for several stacks: {listing(spaces)}. Give one stack's part.")
+        namespace = min(spaces, default="")
+    nodes = [f"/{namespace.strip('/')}/{node}".replace("//", "/") for node in ("localizer", "renderer")]
+    ours = {s for s, p in patterns.items() if any(fnmatch(node, p.replace("/**/", "*/")) for node in nodes)}
+    if sections and not ours:
+        raise NavError(f"The configuration {path} has nothing for {' or '.join(nodes)}, only {listing(sections)}.")
+    return ours
+
+
+def load_config(
+    path: Path | None,
+    assignments: Iterable[str] = (),
+    flags: Mapping[str, Any] | None = None,
+    namespace: str | None = None,
+) -> Config:
     """The defaults, overridden by a file, then by KEY=VALUE assignments, then by a command's own flags."""
-    values = read_settings(path) if path else {}
+    values = read_settings(path, namespace) if path else {}
     for assignment in assignments:
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not equals:

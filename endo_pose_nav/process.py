@@ -11,7 +11,8 @@ from endo_pose_nav.errors import NavError, one_line
 @contextmanager
 def exit_on_user_error() -> Iterator[None]:
     """Show a user's error as one line, and let termination clean up as Ctrl-C does."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
     try:
         yield
     except (NavError, OSError) as error:

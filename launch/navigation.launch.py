@@ -2,24 +2,30 @@
 
 from pathlib import Path
 
+import yaml
+from ament_index_python import get_packages_with_prefixes
 from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction
+from launch.logging import launch_config
 from launch.substitutions import LaunchConfiguration
 from launch.utilities.type_utils import coerce_to_type
 from launch_ros.actions import Node
 
 from endo_pose_nav.config import load_config
-from endo_pose_nav.errors import NavError, existing
+from endo_pose_nav.errors import NavError
+from endo_pose_nav.nodes.isolation import this_host_only
 from endo_pose_nav.nodes.programs import PACKAGE, programs, shared_file
-from endo_pose_nav.recording.bags import refuse_existing_bag
+from endo_pose_nav.recording.bags import read_bag, refuse_existing_bag
+from endo_pose_nav.recording.topics import input_topics
 
 ARGUMENTS = {
     "airway": ("", "The patient's airway, a mesh or a mask. It overrides airway.path in params_file."),
     "params_file": ("", "Settings, as in config/navigation.yaml."),
-    "bag": ("", "A bag to play once, in place of the drivers."),
+    "bag": ("", "A bag to play once, in place of the drivers, on this host only."),
     "record": ("", "A new folder in which to record a bag."),
     "rviz": ("false", "Whether to start RViz."),
     "namespace": ("", "For the nodes and their navigation/ topics."),
+    "autostart": ("true", "Whether the nodes configure and activate themselves."),
     "use_sim_time": ("false", "Whether to follow /clock. With bag:=, the player then publishes it."),
 }
 
@@ -37,17 +43,28 @@ def _nodes(context):
         given[name] and str(Path(given[name]).expanduser().absolute())
         for name in ("airway", "params_file", "bag", "record")
     )
-    rviz, use_sim_time = (coerce_to_type(given[name], bool) for name in ("rviz", "use_sim_time"))
-    config = load_config(Path(params_file) if params_file else None, flags={"airway.path": airway} if airway else {})
-    if not config.airway.path:
-        raise NavError("No airway is set. Add airway:=MESH.")
-    existing(Path(config.airway.path).expanduser(), "airway")
+    rviz, use_sim_time, autostart = (
+        coerce_to_type(given[name], bool) for name in ("rviz", "use_sim_time", "autostart")
+    )
+    flags = {"airway.path": airway} if airway else {}
+    config = load_config(Path(params_file) if params_file else None, flags=flags, namespace=given["namespace"])
+
+    # What is wrong is found before any process starts, so that none is left behind and the error stands alone.
+    config.airway.file()
     if bag:
-        existing(Path(bag), "bag", folder_too=True)
+        with read_bag(Path(bag)) as opened:
+            input_topics(opened, config)
     if record:
         refuse_existing_bag(Path(record))
+    if rviz and "rviz2" not in get_packages_with_prefixes():
+        raise NavError("rviz:=true needs the package rviz2, which is not installed.")
 
-    common = {"namespace": given["namespace"] or None, "output": "screen"}
+    # A patient's recorded video and old poses are not for the network, where a robot may listen.
+    common = {
+        "namespace": given["namespace"] or None,
+        "output": "screen",
+        "additional_env": this_host_only() if bag else {},
+    }
     nodes = [
         Node(
             package=PACKAGE,
@@ -56,16 +73,25 @@ def _nodes(context):
             on_exit=_fail_with_it if program.essential else None,
             **common,
         )
-        for program in programs(config, bag, record, use_sim_time=use_sim_time)
+        for program in programs(config, bag, record, use_sim_time=use_sim_time, autostart=autostart)
     ]
     if rviz:
-        arguments = ["-d", str(shared_file("config", "navigation.rviz")), "-f", config.frames.prefixed().ct]
-        parameters = [{"use_sim_time": use_sim_time}]
+        arguments, parameters = ["-d", _rviz_file(config.frames.prefixed())], [{"use_sim_time": use_sim_time}]
         nodes.append(Node(package="rviz2", executable="rviz2", arguments=arguments, parameters=parameters, **common))
     return nodes
+
+
+def _rviz_file(frames):
+    """A copy of our RViz configuration with the frames' names in force, among the launch's logs."""
+    layout = yaml.safe_load(shared_file("config", "navigation.rviz").read_text())
+    layout["Visualization Manager"]["Global Options"]["Fixed Frame"] = frames.ct
+    layout["Visualization Manager"]["Views"]["Current"]["Target Frame"] = frames.refined
+    path = Path(launch_config.log_dir, "navigation.rviz")
+    path.write_text(yaml.safe_dump(layout, sort_keys=False))
+    return str(path)
 
 
 def _fail_with_it(event, context):
     """An exception is the only way to make `ros2 launch` end with a status other than zero."""
     if event.returncode and not context.is_shutdown:
-        raise NavError(f"{event.process_name} failed; its last line says why.")
+        raise NavError(f"{event.process_name} failed; its error above says why.")

@@ -24,6 +24,20 @@ def test_a_saved_configuration_loads_unchanged(tmp_path):
     assert load_config(tmp_path / "c.yaml") == config != Config()
 
 
+def test_only_our_own_sections_of_a_robots_file_count(tmp_path):
+    path = tmp_path / "robot.yaml"
+    path.write_text(
+        "/**:\n  ros__parameters: {use_sim_time: false, limits.bound_mm: 40}\n"
+        "arm:\n  ros__parameters: {publish_frequency: 50}\n"
+        "/left/localizer:\n  ros__parameters: {align.grid: 48, autostart: true}\n"
+        "right:\n  localizer:\n    ros__parameters: {frames.prefix: r_}\n"
+    )
+    assert read_settings(path, "left") == {"limits.bound_mm": 40, "align.grid": 48}
+    assert read_settings(path, "/right") == {"limits.bound_mm": 40, "frames.prefix": "r_"}
+    with pytest.raises(NavError, match="several stacks: /left, /right"):
+        read_settings(path)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -32,7 +46,9 @@ def test_a_saved_configuration_loads_unchanged(tmp_path):
         ("limits.bound_mm: .nan", "finite"),
         ("transforms.ct_from_tracker: [0, 0, 0, 0, 0, 0, 0]", "unit quaternion"),
         ("align: {grid: 48}\nalign: {enabled: true}", "line 2: the key align stands twice"),
-        ("a:\n  ros__parameters: {align.grid: 48}\nb:\n  ros__parameters: {align.grid: 64}", "sets align.grid twice"),
+        ("/**:\n  ros__parameters: {align.grid: 48}\nlocalizer:\n  ros__parameters: {align.grid: 64}", "twice"),
+        ("localiser:\n  ros__parameters: {align.grid: 48}", "nothing for /localizer or /renderer, only localiser"),
+        ("frames.refined: /endoscope_optical", "a name that no other frame has"),
         ("align:\n\tgrid: 48", "line 2"),
         ("align:\n  grid:48", "with the space"),
         ("- 1", "key: value"),

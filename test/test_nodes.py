@@ -91,9 +91,9 @@ class Graph:
         transition = Transition(id=getattr(Transition, f"TRANSITION_{name.upper()}"))
         return self.call(ChangeState, "localizer/change_state", transition=transition).success
 
-    def set_airway(self, path):
-        parameters = [Parameter("airway.path", value=str(path)).to_parameter_msg()]
-        assert self.call(SetParameters, "localizer/set_parameters", parameters=parameters).results[0].successful
+    def set_parameter(self, name, value):
+        parameters = [Parameter(name, value=value).to_parameter_msg()]
+        return self.call(SetParameters, "localizer/set_parameters", parameters=parameters).results[0].successful
 
 
 @pytest.fixture
@@ -159,6 +159,7 @@ def test_outputs_follow_the_contract_and_a_recording_plays_again(graph, short, c
     assert len(paths[-1].poses) > 2
     last = {s.name: {v.key: v.value for v in s.values} for report in reports for s in report.status}
     assert "nan" in last["localizer"]["tracker skipped"]
+    assert POSE in last["record"]["topics"]
     assert last["renderer"]["airway"] == scene.surface.hash
 
     with read_bag(tmp_path / "again") as bag:
@@ -183,15 +184,20 @@ def test_a_new_patient_needs_no_relaunch(graph, config, scene, tmp_path):
     graph.until(lambda: graph.statuses)
     assert (graph.statuses[-1].state, graph.statuses[-1].airway_hash) == (LOST, scene.surface.hash)
     assert POSE in graph.statuses[-1].reason
+    assert not graph.transition("configure")  # as a lifecycle manager would ask of a node that started by itself
+    assert not graph.set_parameter("limits.bound_mm", "banana")
+    count = graph.statuses[-1].relocalizations
     assert graph.transition("deactivate")
+    assert graph.set_parameter("airway.path", str(tmp_path / "next.ply"))
+    assert not graph.transition("activate")  # not with the last patient's airway
     assert graph.transition("cleanup")
-    graph.set_airway(tmp_path / "next.ply")
     assert not graph.transition("configure")
     assert graph.statuses[-1].reason == "the localizer is inactive"
     save_surface(scene.surface.widened(0.2 * MM), tmp_path / "next.ply")
     assert graph.transition("configure")
     assert graph.transition("activate")
     graph.until(lambda: graph.statuses[-1].airway_hash != scene.surface.hash)
+    assert graph.statuses[-1].relocalizations > count
 
 
 @pytest.mark.parametrize(

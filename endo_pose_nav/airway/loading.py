@@ -7,7 +7,7 @@ import trimesh
 
 from endo_pose_nav.airway.surface import Surface
 from endo_pose_nav.config import AirwayConfig
-from endo_pose_nav.errors import NavError, existing, one_line
+from endo_pose_nav.errors import NavError, one_line
 from endo_pose_nav.geometry.poses import MM, Array
 
 _MESHES = (".ply", ".stl", ".obj")
@@ -17,9 +17,7 @@ _ACROSS_MM = (15, 1000)
 
 def load_surface(config: AirwayConfig) -> Surface:
     """The airway that the configuration names."""
-    if not config.path:
-        raise NavError("No airway is set. Name a mesh or a mask in airway.path.")
-    path = existing(Path(config.path).expanduser(), "airway")
+    path = config.file()
     if path.name.lower().endswith(_MASKS):
         from endo_pose_nav.airway.masks import mesh_mask  # its libraries take a second to import
 

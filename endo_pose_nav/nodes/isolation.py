@@ -1,4 +1,4 @@
-"""Keeping simulated traffic on this host and away from any real robot."""
+"""Keeping simulated and replayed traffic on this host and away from any real robot."""
 
 import os
 import socket
@@ -9,10 +9,16 @@ from endo_pose_nav.errors import NavError
 from endo_pose_nav.nodes.programs import apply_transport_profile
 
 _SPARE_DOMAINS = range(215, 233)  # valid on Linux, and beyond the 0 to 101 that ROS recommends for robots
-_WAYS_OUT = (
-    "ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER", "ROS_LOCALHOST_ONLY", "CYCLONEDDS_URI", "FASTDDS_BUILTIN_TRANSPORTS",
+_TRANSPORT_CHOICES = (
+    "ROS_LOCALHOST_ONLY", "CYCLONEDDS_URI", "FASTDDS_BUILTIN_TRANSPORTS",
     "FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE", "FASTDDS_ENVIRONMENT_FILE", "RMW_IMPLEMENTATION",
 )  # fmt: skip
+
+
+def this_host_only() -> dict[str, str]:
+    """The environment that keeps a ROS process's discovery, and so its traffic, on this host."""
+    humble = {"ROS_LOCALHOST_ONLY": "1"} if os.environ.get("ROS_DISTRO") == "humble" else {}
+    return {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "ROS_STATIC_PEERS": "", "ROS_DISCOVERY_SERVER": "", **humble}
 
 
 @contextmanager
@@ -21,13 +27,9 @@ def private_domain(domain: int | None = None) -> Iterator[int]:
     before = dict(os.environ)
     with socket.socket(socket.AF_UNIX) as claim:
         domain = _claim_spare(claim) if domain is None else domain
-        for name in _WAYS_OUT:
+        for name in _TRANSPORT_CHOICES:
             os.environ.pop(name, None)
-        os.environ.update(
-            ROS_DOMAIN_ID=str(domain), ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST", SKIP_DEFAULT_XML_FILE="1"
-        )
-        if os.environ.get("ROS_DISTRO") == "humble":
-            os.environ["ROS_LOCALHOST_ONLY"] = "1"
+        os.environ.update(ROS_DOMAIN_ID=str(domain), SKIP_DEFAULT_XML_FILE="1", **this_host_only())
         apply_transport_profile()
         try:
             yield domain

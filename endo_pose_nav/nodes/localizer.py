@@ -10,10 +10,11 @@ from std_srvs.srv import Trigger
 from endo_pose_nav.localization.estimate import State
 from endo_pose_nav.navigator import Navigator
 from endo_pose_nav.nodes import topics
+from endo_pose_nav.nodes.diagnostics import Health
 from endo_pose_nav.nodes.listener import Listener
 from endo_pose_nav.nodes.outputs import Outputs
 from endo_pose_nav.nodes.running import spin
-from endo_pose_nav.nodes.stage import Health, Stage
+from endo_pose_nav.nodes.stage import Stage
 from endo_pose_nav.nodes.worker import Worker
 
 _SILENCE = 0.25  # s without a pose, after which the status says lost

@@ -25,7 +25,7 @@ _LONGEST_PAUSE = 5.0  # s
 
 
 class Player(Node):
-    """Plays only what the stack listens to, so a recorded command never reaches a robot, nor an old pose tf.
+    """Plays only what the stack listens to, less our own frames, so no recorded command reaches a robot.
 
     The parameter `wait_for` names the nodes, parted by spaces, that must have subscribed before it begins.
     """

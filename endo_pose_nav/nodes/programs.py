@@ -30,13 +30,16 @@ class Program:
         return [word for pair in pairs for word in pair]
 
 
-def programs(config: Config, bag: str = "", record: str = "", *, use_sim_time: bool = False) -> list[Program]:
+def programs(
+    config: Config, bag: str = "", record: str = "", *, use_sim_time: bool = False, autostart: bool = True
+) -> list[Program]:
     """The two stages, with a recorder and a player if they are asked for."""
     settings = {key: value for key, value in dotted(config.model_dump()).items() if value != DEFAULTS[key]}
     settings["use_sim_time"] = use_sim_time
-    stack = [Program("renderer", settings, essential=False), Program("localizer", settings, essential=True)]
+    stage = settings | {"autostart": autostart}
+    stack = [Program("renderer", stage, essential=False), Program("localizer", stage, essential=True)]
     if record:
-        stack.append(Program("record", settings | {"bag": record}, essential=False))
+        stack.append(Program("record", settings | {"bag": record}, essential=True))
     if bag:
         listeners = "localizer record" if record else "localizer"
         stack.append(Program("play", settings | {"bag": bag, "wait_for": listeners}, essential=True))

@@ -4,11 +4,13 @@ import time
 from functools import partial
 from pathlib import Path
 
+from diagnostic_msgs.msg import DiagnosticStatus
 from rclpy.node import Node
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from endo_pose_nav.errors import NavError
 from endo_pose_nav.nodes import topics
+from endo_pose_nav.nodes.diagnostics import Health, report_health
 from endo_pose_nav.nodes.listener import Listener, message_class
 from endo_pose_nav.nodes.programs import PACKAGE, shared_file
 from endo_pose_nav.nodes.running import NODE_OPTIONS, Settings, spin, steady_clock
@@ -39,10 +41,22 @@ class Recorder(Node):
             self.create_subscription(
                 message_class(kind), topic, lambda data, s=store: s(data), topics.LOSSLESS, raw=True
             )
+        self._failure = ""
+        report_health(self, self._health)
         self.get_logger().info(f"Recording to {settings['bag']}.")
 
     def _store(self, topic: str, kind: str, data: bytes) -> None:
-        self._bag.write_record(Record(topic, kind, time.time(), data))
+        if self._failure:
+            return
+        try:
+            self._bag.write_record(Record(topic, kind, time.time(), data))
+        except OSError as error:  # a full disk ends the recording, but must not end the procedure
+            self._failure = f"The recording has stopped: {error}"
+            self.get_logger().error(self._failure)
+
+    def _health(self) -> Health:
+        level = DiagnosticStatus.ERROR if self._failure else DiagnosticStatus.OK
+        return level, self._failure or "recording", {"topics": ", ".join(self._listener.kinds)}
 
     def destroy_node(self) -> None:
         """Finish the bag first."""

@@ -20,9 +20,10 @@ from endo_pose_nav.localization.inputs import CameraInput
 from endo_pose_nav.localization.stamps import LEAP
 from endo_pose_nav.msg import NavigationStatus
 from endo_pose_nav.nodes import conversions, topics
+from endo_pose_nav.nodes.diagnostics import Health
 from endo_pose_nav.nodes.listener import Listener
 from endo_pose_nav.nodes.running import spin
-from endo_pose_nav.nodes.stage import Health, Stage
+from endo_pose_nav.nodes.stage import Stage
 from endo_pose_nav.recording import messages
 
 _MARKER_TRIANGLES = 40_000

@@ -2,24 +2,24 @@
 
 import logging
 import signal
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import rclpy
-from rcl_interfaces.msg import ParameterDescriptor
+from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
 from rclpy.clock import Clock, ClockType
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
+from rclpy.parameter import Parameter
 from rclpy.signals import SignalHandlerOptions
 
-from endo_pose_nav.config import DEFAULTS, Config, build_config
+from endo_pose_nav.config import DEFAULTS, Config, build_config, is_setting
 from endo_pose_nav.nodes.programs import apply_transport_profile
 from endo_pose_nav.process import exit_on_user_error, use_one_thread
 
 # Every override becomes a parameter, so that a misspelt one is refused and not ignored.
 NODE_OPTIONS: dict[str, Any] = {"automatically_declare_parameters_from_overrides": True}
-_ROS_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides.")
 
 
 class Settings:
@@ -30,14 +30,22 @@ class Settings:
         for name, default in (DEFAULTS | own).items():
             if not node.has_parameter(name):
                 node.declare_parameter(name, default, ParameterDescriptor(dynamic_typing=True))
+        node.add_on_set_parameters_callback(self._check)
 
     def __getitem__(self, name: str) -> Any:
         return self._node.get_parameter(name).value
 
-    def config(self) -> Config:
-        """The configuration as the parameters now stand."""
-        parameters = self._node.get_parameters_by_prefix("")
-        return build_config({k: p.value for k, p in parameters.items() if not k.startswith((*_ROS_OWN, *self._own))})
+    def config(self, changes: Iterable[Parameter] = ()) -> Config:
+        """The configuration as the parameters now stand, or would with those changes."""
+        parameters = self._node.get_parameters_by_prefix("") | {change.name: change for change in changes}
+        return build_config({k: p.value for k, p in parameters.items() if is_setting(k) and k not in self._own})
+
+    def _check(self, changes: list[Parameter]) -> SetParametersResult:
+        try:
+            self.config(changes)
+        except NavError as error:
+            return SetParametersResult(successful=False, reason=str(error))
+        return SetParametersResult(successful=True, reason="It takes effect when the node is next activated.")
 
 
 def steady_clock() -> Clock:

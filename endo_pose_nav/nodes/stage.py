@@ -1,10 +1,11 @@
 """The lifecycle that the renderer and the localizer share."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any
 
-from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from diagnostic_msgs.msg import DiagnosticStatus
+from lifecycle_msgs.srv import ChangeState
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 from rclpy.qos import QoSProfile
 
@@ -12,9 +13,8 @@ from endo_pose_nav.airway.loading import load_surface
 from endo_pose_nav.airway.scene import Scene
 from endo_pose_nav.errors import NavError, one_line
 from endo_pose_nav.nodes import topics
+from endo_pose_nav.nodes.diagnostics import Health, report_health
 from endo_pose_nav.nodes.running import NODE_OPTIONS, Settings, steady_clock
-
-Health = tuple[bytes, str, dict[str, Any]]  # a DiagnosticStatus's level, message and values
 
 
 class Stage(LifecycleNode):
@@ -23,8 +23,8 @@ class Stage(LifecycleNode):
     def __init__(self, name: str) -> None:
         super().__init__(name, **NODE_OPTIONS)
         self._settings = Settings(self, autostart=True)
-        self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", topics.OUTPUT)
-        self.create_timer(1.0, self._diagnose, clock=steady_clock())
+        report_health(self, lambda: (DiagnosticStatus.WARN, self._idle, {}) if self._idle else self.health())
+        self._refuse_impossible_transitions()
         self._while_active = ExitStack()
         self._idle = "unconfigured"  # why it is not working
         if self._settings["autostart"]:
@@ -64,7 +64,7 @@ class Stage(LifecycleNode):
     def on_configure(self, _: Any) -> TransitionCallbackReturn:
         """Read the parameters and load the airway."""
         try:
-            self.config = self._settings.config()
+            self._configured, self.config = False, self._settings.config()
             self.scene = Scene(load_surface(self.config.airway))
             self.prepare()
         except Exception as error:  # rclpy would drop it without a word
@@ -72,11 +72,14 @@ class Stage(LifecycleNode):
             if not self._starting:
                 self.get_logger().error(self._idle)
             return TransitionCallbackReturn.FAILURE
-        self._idle = "inactive"
+        self._configured, self._idle = True, "inactive"
         return TransitionCallbackReturn.SUCCESS
 
-    def on_activate(self, _: Any) -> TransitionCallbackReturn:
-        """Subscribe and publish."""
+    def on_activate(self, state: Any) -> TransitionCallbackReturn:
+        """Subscribe and publish, and never with other settings than the parameters show."""
+        is_current = self._configured and self.config == self._settings.config()
+        if not is_current and self.on_configure(state) != TransitionCallbackReturn.SUCCESS:
+            return TransitionCallbackReturn.FAILURE
         self.start()
         self._idle = ""
         self.get_logger().info(f"Active in {self.config.airway.path} ({self.scene.surface.hash}).")
@@ -100,11 +103,17 @@ class Stage(LifecycleNode):
         self._while_active.close()
         super().destroy_node()
 
-    def _diagnose(self) -> None:
-        level, message, values = (DiagnosticStatus.WARN, self._idle, {}) if self._idle else self.health()
-        pairs = [KeyValue(key=key, value=str(value)) for key, value in values.items()]
-        name = self.get_fully_qualified_name().lstrip("/")
-        status = DiagnosticStatus(level=level, name=name, message=message, hardware_id="endo_pose_nav", values=pairs)
-        report = DiagnosticArray(status=[status])
-        report.header.stamp = self.get_clock().now().to_msg()
-        self._diagnostics.publish(report)
+    def _refuse_impossible_transitions(self) -> None:
+        """rclpy raises on a transition id that the state does not offer, which would end the process.
+
+        A lifecycle manager sends one when it configures a node that has started by itself.
+        """
+        service = next(service for service in self.services if service.srv_type is ChangeState)
+        change = service.callback
+
+        def guarded(request: Any, response: Any) -> Any:
+            with suppress(RuntimeError):
+                return change(request, response)
+            return response
+
+        service.callback = guarded

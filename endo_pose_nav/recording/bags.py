@@ -1,5 +1,6 @@
 """Reading and writing rosbag2 recordings, on `rosbags`."""
 
+import shutil
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -108,8 +109,10 @@ class BagWriter:
         self._writer.write(self._connections[key], round(record.received * 1e9), record.data)
 
     def close(self) -> None:
-        """Write the index and the metadata."""
+        """Write the index and the metadata. An empty bag would only block its name, so none is left."""
         self._writer.close()
+        if not self._connections:
+            shutil.rmtree(self._writer.path)
 
 
 def _offered(*, latched: bool) -> interfaces.Qos:
