@@ -3,7 +3,7 @@
 import os
 import signal
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -19,10 +19,10 @@ def read_text(path: Path, what: str) -> str:
 
 
 @contextmanager
-def staged(folder: Path) -> Iterator[Path]:
+def staged(folder: Path, outdated: Iterable[str] = ()) -> Iterator[Path]:
     """A scratch folder whose content replaces its namesakes in `folder` once the block has succeeded.
 
-    Other files in `folder` are left alone.
+    The `outdated` files go at the same moment. Other files in `folder` are left alone.
     """
     if folder.exists() and not folder.is_dir():
         raise NavError(f"The output {folder} is a file. Name a folder.")
@@ -35,6 +35,8 @@ def staged(folder: Path) -> Iterator[Path]:
             old.mkdir()
             yield new
             with _uninterrupted():
+                for name in outdated:
+                    (folder / name).unlink(missing_ok=True)
                 for entry in list(new.iterdir()):
                     target = folder / entry.name
                     if entry.is_dir() and target.exists():

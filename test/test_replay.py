@@ -9,6 +9,7 @@ from helpers import IMAGE, INFO, POSE, changed, command, errors_mm, frames, mess
 
 from endo_pose_nav.config import load_config
 from endo_pose_nav.errors import NavError
+from endo_pose_nav.evaluation.evaluate import evaluate
 from endo_pose_nav.evaluation.report import EvenSample
 from endo_pose_nav.geometry.poses import MM, exp, inverse, rigid, to_row
 from endo_pose_nav.navigator import Navigator
@@ -258,6 +259,18 @@ def test_what_is_missing_is_named_and_the_old_result_stays(replay_edited, tmp_pa
     with pytest.raises(NavError, match=message):
         replay_edited(edit)
     assert {path.name: path.read_text() for path in (tmp_path / "out").iterdir()} == {"refined.tum": "old"}
+
+
+def test_a_new_result_is_not_mixed_with_an_old_one_and_spares_the_users_files(short, config, tmp_path):
+    (tmp_path / "config.yaml").write_text("# mine")
+    with pytest.raises(NavError, match="no result of ours"):
+        replay(short / "bag", config, tmp_path)
+    (tmp_path / "config.yaml").rename(tmp_path / "mine.yaml")
+    replay(short / "bag", config, tmp_path)
+    names = {path.name for path in tmp_path.iterdir()}
+    evaluate(tmp_path, short, tmp_path)
+    replay(short / "bag", config, tmp_path)
+    assert {path.name for path in tmp_path.iterdir()} == names > {"mine.yaml"}
 
 
 def test_an_error_is_one_line_and_a_failing_status(config, tmp_path):

@@ -22,17 +22,14 @@ def benchmark(
 ) -> None:
     """Time each further frame of `replay` against the eager PyTorch baseline, in one run."""
     settings = options.configuration(airway, config, assignments)
-    from endo_pose_nav.airway.loading import load_surface
     from endo_pose_nav.evaluation.speed import time_replay
-    from endo_pose_nav.simulation.procedure import Procedure, simulate
+    from endo_pose_nav.simulation.procedure import Procedure, simulate_for
 
     use_one_thread()
     with TemporaryDirectory() as scratch:
         if bag is None:
-            surface = load_surface(settings.airway) if settings.airway.path else None
-            simulate(Procedure(seed=seed, seconds=seconds, size=480, depth_every=0), Path(scratch), surface)
-            bag = Path(scratch, "bag")
-            settings = settings if surface else options.configuration(Path(scratch, "airway.ply"), config, assignments)
+            bag, procedure = Path(scratch, "bag"), Procedure(seed=seed, seconds=seconds, size=480, depth_every=0)
+            settings = simulate_for(settings, procedure, Path(scratch))
         timing = time_replay(bag, settings, Path(scratch, "replay"))
     from endo_pose_nav.evaluation.baseline import time_baseline
 

@@ -32,20 +32,17 @@ def demo(
     settings = options.configuration(airway, config, assignments)
     if not find_spec("rclpy") or not find_spec("endo_pose_nav.msg"):
         raise NavError("The demo needs ROS 2 and our messages. Use ./run demo, which sets them up.")
-    from endo_pose_nav.airway.loading import load_surface
     from endo_pose_nav.evaluation.evaluate import evaluate
     from endo_pose_nav.nodes.demo import run_demo
     from endo_pose_nav.recording.trajectories import read_tum
-    from endo_pose_nav.simulation.procedure import Procedure, simulate
+    from endo_pose_nav.simulation.procedure import Procedure, simulate_for
 
     use_one_thread()
     simulated = bag is None
     if bag is None:
         print("Simulating a procedure ...", flush=True)
-        recording, surface = out / "simulated", load_surface(settings.airway) if settings.airway.path else None
-        simulate(Procedure("breathing", seed, seconds, depth_every=0), recording, surface)
-        bag, truth = recording / "bag", recording / "truth.tum"
-        settings = settings if surface else options.configuration(recording / "airway.ply", config, assignments)
+        settings = simulate_for(settings, Procedure("breathing", seed, seconds, depth_every=0), out / "simulated")
+        bag, truth = out / "simulated" / "bag", out / "simulated" / "truth.tum"
     elif truth:
         read_tum(truth)  # a bad file must not wait for the end of the run
 

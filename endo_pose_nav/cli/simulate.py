@@ -21,10 +21,8 @@ def simulate(
 ) -> None:
     """Simulate a procedure as a bag with its truth, in the given airway or a random one."""
     settings = options.configuration(airway, None, assignments)
-    from endo_pose_nav.airway.loading import load_surface
-    from endo_pose_nav.simulation.procedure import Procedure, simulate
+    from endo_pose_nav.simulation.procedure import Procedure, simulate_for
 
     use_one_thread()
-    surface = load_surface(settings.airway) if settings.airway.path else None
-    simulate(Procedure(scenario, seed, seconds, size, depth_every), out, surface)
+    simulate_for(settings, Procedure(scenario, seed, seconds, size, depth_every), out)
     print(f"Simulated recording: {out}")

@@ -1,6 +1,7 @@
 """Scoring a trajectory beside the uncorrected tracker."""
 
 import json
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,6 +21,7 @@ class Evaluation:
     figures: dict[str, dict[str, float]]
     matched: int
     true_poses: int
+    tracker_path: Path | None
 
     @property
     def table(self) -> list[list[str]]:
@@ -30,8 +32,8 @@ class Evaluation:
     @property
     def coverage(self) -> str:
         """What the figures rest on."""
-        unknown = "" if "tracker" in self.figures else " The uncorrected tracker is not known; name it with --tracker."
-        return f"{self.matched} of {self.true_poses} true poses are matched.{unknown}"
+        tracker = self.tracker_path or "not known; name it with --tracker"
+        return f"{self.matched} of {self.true_poses} true poses are matched. The uncorrected tracker is {tracker}."
 
     def __str__(self) -> str:
         lines = [f"{name:18}" + "".join(f"{cell:>10}" for cell in cells) for name, *cells in self.table]
@@ -42,17 +44,18 @@ def evaluate(estimate_path: Path, truth_path: Path, out: Path, tracker_path: Pat
     """Write evaluation.json and evaluation.html. A folder stands for the refined.tum or the truth.tum in it."""
     estimate_path = estimate_path / "refined.tum" if estimate_path.is_dir() else estimate_path
     truth_path = truth_path / "truth.tum" if truth_path.is_dir() else truth_path
-    known = (estimate_path.with_name("tracker.tum"), truth_path.with_name("em.tum"))
-    tracker_path = tracker_path or next((path for path in known if path.is_file()), None)
-
     truth = read_tum(truth_path)
     errors = {"estimate": _compared(estimate_path, truth, truth_path)}
+    guesses = [
+        path for path in (estimate_path.with_name("tracker.tum"), truth_path.with_name("em.tum")) if path.is_file()
+    ]
+    tracker_path = tracker_path or next((path for path in guesses if len(compare(read_tum(path), truth).rows)), None)
     if tracker_path:
         tracker = _compared(tracker_path, truth, truth_path)
         shared = tracker.only(errors["estimate"].rows)  # so that both are judged on the same frames
         errors["tracker"] = shared if len(shared.rows) else tracker
     figures = {name: own.figures() for name, own in errors.items()}
-    evaluation = Evaluation(figures, len(errors["estimate"].rows), len(truth.stamps))
+    evaluation = Evaluation(figures, len(errors["estimate"].rows), len(truth.stamps), tracker_path)
 
     lines = {name: (truth.stamps[own.rows] - truth.stamps[0], own) for name, own in errors.items()}
     chart = pages.time_chart(
@@ -64,15 +67,22 @@ def evaluate(estimate_path: Path, truth_path: Path, out: Path, tracker_path: Pat
     page = pages.render(
         "evaluation.html", title=f"{estimate_path} against {truth_path}", result=evaluation, chart=chart
     )
+    about = {
+        "estimate_file": os.path.relpath(estimate_path, out),
+        "matched": evaluation.matched,
+        "true_poses": evaluation.true_poses,
+    }
     with staged(out) as folder:
-        (folder / "evaluation.json").write_text(
-            json.dumps(
-                {"format": 1, **figures, "matched": evaluation.matched, "true_poses": evaluation.true_poses}, indent=2
-            )
-            + "\n"
-        )
+        (folder / "evaluation.json").write_text(json.dumps(about | figures, indent=2) + "\n")
         (folder / "evaluation.html").write_text(page, encoding="utf-8")
     return evaluation
+
+
+def evaluation_of(name: str, folder: Path) -> list[str]:
+    """The files in a folder that evaluate the trajectory of that name in it."""
+    saved = folder / "evaluation.json"
+    is_of_it = saved.is_file() and f'"estimate_file": "{name}"'.encode() in saved.read_bytes()
+    return ["evaluation.json", "evaluation.html"] if is_of_it else []
 
 
 def _compared(path: Path, truth: Trajectory, truth_path: Path) -> Errors:

@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from endo_pose_nav.airway.scene import Scene
-from endo_pose_nav.config import Config
+from endo_pose_nav.config import WRITTEN_BY_US, Config
+from endo_pose_nav.errors import NavError
+from endo_pose_nav.evaluation.evaluate import evaluation_of
 from endo_pose_nav.evaluation.report import Report
 from endo_pose_nav.files import staged
 from endo_pose_nav.localization.estimate import Estimate, State
@@ -47,7 +49,7 @@ def write_results(
     """Stream the results to disk. `skipped` is read once they have ended; `more` names further files and their text."""
     summary, report = Summary(skipped=skipped), Report(scene)
     with (
-        staged(out) as folder,
+        staged(out, outdated_by_a_run(out)) as folder,
         (folder / "refined.tum").open("w") as refined,
         (folder / "tracker.tum").open("w") as tracker,
         (folder / "frames.csv").open("w", newline="", encoding="utf-8") as frames,
@@ -68,6 +70,15 @@ def write_results(
         for name, text in texts.items():
             (folder / name).write_text(text, encoding="utf-8")
     return summary
+
+
+def outdated_by_a_run(out: Path) -> list[str]:
+    """The files in `out` that describe the poses which a run replaces. A user's own config.yaml is not replaced."""
+    if (out / "refined.tum").exists():
+        return ["tf.tum", *evaluation_of("refined.tum", out)]
+    if (out / "config.yaml").exists() and not (out / "config.yaml").read_bytes().startswith(WRITTEN_BY_US.encode()):
+        raise NavError(f"{out} holds a config.yaml that is no result of ours. Name another folder.")
+    return []
 
 
 def _row(estimate: Estimate) -> list[str]:

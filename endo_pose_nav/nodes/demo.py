@@ -19,7 +19,7 @@ from endo_pose_nav.airway.loading import load_surface
 from endo_pose_nav.airway.scene import Scene
 from endo_pose_nav.config import Config
 from endo_pose_nav.errors import NavError
-from endo_pose_nav.evaluation.results import write_results
+from endo_pose_nav.evaluation.results import outdated_by_a_run, write_results
 from endo_pose_nav.geometry.timeline import Timeline
 from endo_pose_nav.localization.estimate import VIDEO_ALONE, Estimate, State
 from endo_pose_nav.msg import NavigationStatus
@@ -37,6 +37,7 @@ def run_demo(bag_path: Path, config: Config, out: Path, domain: int | None) -> s
     """Write what `replay` writes, but from the live poses, and tf.tum with every one of them. Returns a summary."""
     if not config.output.broadcast_tf:
         raise NavError("The demo reports on /tf, so it needs output.broadcast_tf=true.")
+    outdated_by_a_run(out)  # a refusal must not wait for the end of the run
     # With alignment off, a navigator just reads the frames and the tracker; and it finds a bad bag before the run does.
     reading = config.model_copy(update={"align": config.align.model_copy(update={"enabled": False})})
     with read_bag(bag_path) as bag:

@@ -9,9 +9,10 @@ import cv2
 import numpy as np
 from tqdm import tqdm
 
-from endo_pose_nav.airway.loading import save_surface
+from endo_pose_nav.airway.loading import load_surface, save_surface
 from endo_pose_nav.airway.scene import Scene
 from endo_pose_nav.airway.surface import Surface
+from endo_pose_nav.config import AirwayConfig, Config
 from endo_pose_nav.errors import NavError
 from endo_pose_nav.files import staged
 from endo_pose_nav.geometry.poses import MM, Array
@@ -53,6 +54,16 @@ def simulate(procedure: Procedure, out: Path, surface: Surface | None = None) ->
         raise NavError(f"{out} holds {', '.join(taken)}, which `simulate` did not write. Name another folder.")
     with staged(out) as folder:
         _write(procedure, surface or grow_airway(np.random.default_rng([procedure.seed, 0])), folder)
+
+
+def simulate_for(config: Config, procedure: Procedure, out: Path) -> Config:
+    """Simulate in the configured airway, or else in a new one. Returns the configuration that replays it."""
+    if config.airway.path:
+        simulate(procedure, out, load_surface(config.airway))
+        return config
+    simulate(procedure, out)
+    airway = AirwayConfig(path=str(out.absolute() / "airway.ply"), wall_offset_mm=config.airway.wall_offset_mm)
+    return config.model_copy(update={"airway": airway})
 
 
 def _write(procedure: Procedure, surface: Surface, folder: Path) -> None:
