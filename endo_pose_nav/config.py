@@ -4,16 +4,14 @@ config/navigation.yaml explains every key.
 """
 
 import difflib
-from collections.abc import Iterable, Mapping
-from fnmatch import fnmatch
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import yaml
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveFloat, ValidationError, model_validator
 
-from endo_pose_nav.errors import NavError, existing, listing, one_line
-from endo_pose_nav.files import read_text
+from endo_pose_nav.errors import NavError, existing
 from endo_pose_nav.geometry.poses import is_pose
 
 
@@ -184,80 +182,3 @@ def build_config(values: Mapping[str, Any]) -> Config:
     except ValidationError as error:
         first = error.errors()[0]
         raise NavError(f"Bad setting {'.'.join(map(str, first['loc']))}={first['input']!r}: {first['msg']}.") from None
-
-
-def is_setting(name: str) -> bool:
-    """Whether a ROS parameter is meant for the configuration, and not for the node itself."""
-    return not name.startswith(("autostart", "use_sim_time", "start_type_description_service", "qos_overrides."))
-
-
-def read_settings(path: Path, namespace: str | None = None) -> dict[str, Any]:
-    """Dotted settings from a YAML file: a plain one, or the sections of a ROS parameter file that name our nodes.
-
-    With no namespace given, the file may name any one.
-    """
-    tree = parse_yaml(read_text(path, "configuration"), str(path)) or {}
-    if not isinstance(tree, dict):
-        raise NavError(f"The configuration {path} must hold `key: value` pairs, but holds {str(tree)[:40]!r}.")
-    entries = [(*key.rpartition(".ros__parameters.")[::2], value) for key, value in dotted(tree).items()]
-    ours = _our_sections({section for section, _, _ in entries}, namespace, path)
-    settings: dict[str, Any] = {}
-    for section, key, value in entries:
-        if section in ours and is_setting(key) and not (value is None and key in Config.model_fields):
-            if key in settings and settings[key] != value:
-                raise NavError(f"The configuration {path} sets {key} twice: to {settings[key]!r} and to {value!r}.")
-            settings[key] = value
-    return settings
-
-
-def _our_sections(sections: set[str], namespace: str | None, path: Path) -> set[str]:
-    """A section is a node's full name, which may be nested or hold wildcards; a plain file has one without a name."""
-    patterns = {section: "/" + section.replace(".", "/").strip("/") if section else "*" for section in sections}
-    if namespace is None:
-        named = {p.rpartition("/")[0] for p in patterns.values() if p.endswith(("/localizer", "/renderer", "/**"))}
-        if len(spaces := {space for space in named if space and "*" not in space}) > 1:
-            raise NavError(f"The configuration {path} is for several stacks: {listing(spaces)}. Give one stack's part.")
-        namespace = min(spaces, default="")
-    nodes = [f"/{namespace.strip('/')}/{node}".replace("//", "/") for node in ("localizer", "renderer")]
-    ours = {s for s, p in patterns.items() if any(fnmatch(node, p.replace("/**/", "*/")) for node in nodes)}
-    if sections and not ours:
-        raise NavError(f"The configuration {path} has nothing for {' or '.join(nodes)}, only {listing(sections)}.")
-    return ours
-
-
-def load_config(
-    path: Path | None,
-    assignments: Iterable[str] = (),
-    flags: Mapping[str, Any] | None = None,
-    namespace: str | None = None,
-) -> Config:
-    """The defaults, overridden by a file, then by KEY=VALUE assignments, then by a command's own flags."""
-    values = read_settings(path, namespace) if path else {}
-    for assignment in assignments:
-        key, equals, text = (part.strip() for part in assignment.partition("="))
-        if not equals:
-            raise NavError(f"--set takes KEY=VALUE, but got {assignment!r}.")
-        values[key] = text if isinstance(DEFAULTS.get(key), str) else parse_yaml(text, f"--set {key}")
-    return build_config({**values, **(flags or {})})
-
-
-class _Loader(yaml.SafeLoader):
-    """Refuses a key that stands twice, where PyYAML would silently drop the first."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [key.value for key, _ in node.value]
-        for index, (key, _) in enumerate(node.value):
-            if key.value in keys[:index]:
-                raise yaml.MarkedYAMLError(problem=f"the key {key.value} stands twice", problem_mark=key.start_mark)
-        return super().construct_mapping(node, deep)
-
-
-def parse_yaml(text: str, source: str) -> Any:
-    """YAML's value, or an error that names the source and the line."""
-    try:
-        return yaml.load(text.replace(":\N{NO-BREAK SPACE}", ": "), _Loader)
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else "?"
-        raise NavError(f"{source} is not valid YAML at line {line}: {error.problem}.") from None
-    except (yaml.YAMLError, ValueError) as error:
-        raise NavError(f"{source} is not valid YAML: {one_line(error)}") from None

@@ -106,9 +106,8 @@ class Navigator:
         while self._waiting:
             received, message = self._waiting[0]
             ready = self._camera.camera and self._localizer.covers(stamp_of(message))
-            if not ready and 0 <= now - received < (
-                self._patience if now - self._sampled < CAUSAL_PATIENCE else CAUSAL_PATIENCE
-            ):
+            patience = self._patience if now - self._sampled < CAUSAL_PATIENCE else CAUSAL_PATIENCE
+            if not ready and 0 <= now - received < patience:
                 return
             yield self._waiting.popleft()[1]
 

@@ -11,7 +11,7 @@ from launch.substitutions import LaunchConfiguration
 from launch.utilities.type_utils import coerce_to_type
 from launch_ros.actions import Node
 
-from endo_pose_nav.config import load_config
+from endo_pose_nav.config_sources import load_config
 from endo_pose_nav.errors import NavError
 from endo_pose_nav.nodes.isolation import this_host_only
 from endo_pose_nav.nodes.programs import PACKAGE, programs, shared_file

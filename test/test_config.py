@@ -2,7 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from endo_pose_nav.config import DEFAULTS, Config, load_config, read_settings
+from endo_pose_nav.config import DEFAULTS, Config
+from endo_pose_nav.config_sources import load_config, read_settings
 from endo_pose_nav.errors import NavError
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from helpers import IMAGE, INFO, POSE, changed, command, errors_mm, frames, messages_of, rewritten
 
-from endo_pose_nav.config import load_config
+from endo_pose_nav.config_sources import load_config
 from endo_pose_nav.errors import NavError
 from endo_pose_nav.evaluation.evaluate import evaluate
 from endo_pose_nav.evaluation.report import EvenSample

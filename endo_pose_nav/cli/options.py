@@ -24,7 +24,7 @@ Seconds = Annotated[float, typer.Option(min=0.01, max=7200, help="The simulated 
 
 def configuration(airway: Path | None, file: Path | None, assignments: list[str] | None, **switches: bool) -> "Config":
     """The settings that those options give."""
-    from endo_pose_nav.config import load_config
+    from endo_pose_nav.config_sources import load_config
 
     flags: dict[str, object] = {name: True for name, on in switches.items() if on}
     return load_config(file, assignments or (), flags | ({"airway.path": str(airway.absolute())} if airway else {}))

@@ -18,6 +18,7 @@ _JUMP = 5.0  # log odds against a leader of long standing being suddenly wrong
 _NEW_VIEW = 2.0, 3 * MM  # after this many seconds, or this much travel, a frame counts as fresh evidence
 _ELSEWHERE = 3 * MM
 MURKY = 0.03  # a frame of less clarity neither confirms a pose nor brings a rival
+_ADAPT = 0.012, 0.05  # a frame: to any worse misfit, and further to one that has come gradually with the view
 _WIDEST_MARGIN = 0.3
 _SLACK = np.diag(np.array([1 * MM] * 3 + [3 * DEG] * 3 + [0.15 * MM]) ** 2)  # lets a fit disagree with the filter
 
@@ -50,7 +51,8 @@ class Hypothesis:
         """With one more fit taken in, which is worth `novelty` independent views."""
         penalty = self.penalty + novelty * search.cost(fit.misfit, 0)
         seen = replace(self, fit=fit, penalty=penalty, former_clarity=self.clarity, residue=np.zeros(6))
-        usual = _towards(self.usual_misfit, min(fit.misfit, 1), 0.1 if fit.misfit < self.usual_misfit else 0.012)
+        adapt = 0.1 if fit.misfit < self.usual_misfit else _ADAPT[0] + _ADAPT[1] * seen.clarity
+        usual = _towards(self.usual_misfit, min(fit.misfit, 1), adapt)
         if not fit.explains:
             return replace(seen, usual_misfit=usual)
         sharpness = _towards(self.sharpness, fit.sharpness, 0.25)

@@ -14,7 +14,9 @@ from rclpy.node import Node
 from rclpy.parameter import Parameter
 from rclpy.signals import SignalHandlerOptions
 
-from endo_pose_nav.config import DEFAULTS, Config, build_config, is_setting
+from endo_pose_nav.config import DEFAULTS, Config, build_config
+from endo_pose_nav.config_sources import is_setting
+from endo_pose_nav.errors import NavError
 from endo_pose_nav.nodes.programs import apply_transport_profile
 from endo_pose_nav.process import exit_on_user_error, use_one_thread
 

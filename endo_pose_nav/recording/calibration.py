@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from endo_pose_nav.config import parse_yaml
 from endo_pose_nav.errors import NavError, listing
 from endo_pose_nav.files import read_text
 from endo_pose_nav.geometry.camera import Camera
+from endo_pose_nav.yaml_text import parse_yaml
 
 _NEEDED = ("image_width", "image_height", "camera_matrix", "distortion_coefficients")
 
