@@ -19,7 +19,9 @@ _NEW_VIEW = 2.0, 3 * MM  # after this many seconds, or this much travel, a frame
 _ELSEWHERE = 3 * MM
 MURKY = 0.03  # a frame of less clarity neither confirms a pose nor brings a rival
 _ADAPT = 0.012, 0.05  # a frame: to any worse misfit, and further to one that has come gradually with the view
+_SLIP = 1.2
 _WIDEST_MARGIN = 0.3
+_BEATEN = 0.05
 _SLACK = np.diag(np.array([1 * MM] * 3 + [3 * DEG] * 3 + [0.15 * MM]) ** 2)  # lets a fit disagree with the filter
 
 
@@ -34,6 +36,7 @@ class Hypothesis:
     penalty: float = 0.0  # log odds against it, beside the leader
     standing: float = 0.0  # how many independent views it has explained
     margin: float = 0.0  # running mean of how much worse the best other place fits, in log misfit
+    proven_misfit: float = math.inf  # the best that it has usually done since a search last judged it
     strain: float = 0.0  # running mean of the squared Mahalanobis distance of its fits from its predictions
     former_clarity: float = 1.0  # of the fit before the latest
     residue: Array = field(default_factory=lambda: np.zeros(6))  # the step from its pose to its latest fit
@@ -43,6 +46,11 @@ class Hypothesis:
         """How much the latest fit counts for."""
         return _clarity(self.fit, self.usual_misfit)
 
+    @property
+    def has_slipped(self) -> bool:
+        """Whether it fits so much worse than it did that a search should judge it again."""
+        return self.clarity > MURKY and self.fit.misfit > _SLIP * self.proven_misfit
+
     def expected(self, tracked: Array) -> Array:
         """Where the next fit should land."""
         return moved(self.correction.apply(tracked), self.residue)
@@ -51,10 +59,10 @@ class Hypothesis:
         """With one more fit taken in, which is worth `novelty` independent views."""
         penalty = self.penalty + novelty * search.cost(fit.misfit, 0)
         seen = replace(self, fit=fit, penalty=penalty, former_clarity=self.clarity, residue=np.zeros(6))
-        adapt = 0.1 if fit.misfit < self.usual_misfit else _ADAPT[0] + _ADAPT[1] * seen.clarity
-        usual = _towards(self.usual_misfit, min(fit.misfit, 1), adapt)
         if not fit.explains:
-            return replace(seen, usual_misfit=usual)
+            return replace(seen, usual_misfit=_towards(self.usual_misfit, 1.0, 0.002))
+        adapt = 0.1 if fit.misfit < self.usual_misfit else _ADAPT[0] + _ADAPT[1] * seen.clarity
+        usual = _towards(self.usual_misfit, fit.misfit, adapt)
         sharpness = _towards(self.sharpness, fit.sharpness, 0.25)
         correction, distance = self.correction.updated(tracked, fit._replace(sharpness=sharpness), seen.clarity)
         distance = min(distance, 30)
@@ -62,6 +70,7 @@ class Hypothesis:
             seen,
             correction=correction,
             usual_misfit=usual,
+            proven_misfit=min(self.proven_misfit, usual),
             sharpness=sharpness,
             penalty=seen.penalty + 0.075 * distance,
             standing=self.standing + novelty,
@@ -126,7 +135,13 @@ def _judged(hypothesis: Hypothesis, fits: list[Fit]) -> Hypothesis:
     own = hypothesis.fit
     others = [fit.misfit for fit in fits if math.dist(fit.pose[:3, 3], own.pose[:3, 3]) > _ELSEWHERE]
     margin = min(math.log(min(others, default=1.0) / own.misfit), _WIDEST_MARGIN)
-    return replace(hypothesis, margin=_towards(hypothesis.margin, margin, 0.5 * hypothesis.clarity))
+    if hypothesis.clarity <= MURKY:
+        return hypothesis
+    if margin < -_BEATEN:  # an old lead counts for nothing beside a place that plainly fits better now
+        return replace(hypothesis, margin=min(hypothesis.margin, 0.0), proven_misfit=own.misfit)
+    return replace(
+        hypothesis, margin=_towards(hypothesis.margin, margin, 0.5 * hypothesis.clarity), proven_misfit=own.misfit
+    )
 
 
 def _ranked(hypotheses: list[Hypothesis], tracked: Array) -> list[Hypothesis]:

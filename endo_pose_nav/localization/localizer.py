@@ -25,6 +25,7 @@ from endo_pose_nav.localization.viewer import BlindError, Frame, Viewer
 
 _TRACKER_SMOOTHING = 0.035  # s
 _SEARCH_SURE, _SEARCH_IN_DOUBT, _SEARCH_IN_VAIN = 3.0, 0.5, 1.5  # s between wide searches
+_SEARCH_SLIPPED = 0.2
 _IN_VAIN = 20  # searches without a confirmed frame
 
 
@@ -127,7 +128,8 @@ class Localizer:
         aligner = self._viewer.aligner(frame, tracked)
         hypotheses = follow(list(belief.hypotheses), aligner, tracked, dt) if belief.hypotheses else []
         in_doubt = _SEARCH_IN_VAIN if self._searches > _IN_VAIN else _SEARCH_IN_DOUBT
-        if frame.stamp - self._searched >= (in_doubt if belief.doubt else _SEARCH_SURE):
+        interval = in_doubt if belief.doubt else _SEARCH_SURE
+        if frame.stamp - self._searched >= (_SEARCH_SLIPPED if hypotheses and hypotheses[0].has_slipped else interval):
             self._searched, self._searches = frame.stamp, self._searches + 1
             firsts = [tracked, *(h.correction.apply(tracked) for h in hypotheses[:1])]
             firsts = firsts[::-1] if self._searches % 2 else firsts  # in turn around the leader and the tracker
