@@ -3,6 +3,7 @@ import re
 from contextlib import closing
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 from helpers import IMAGE, INFO, POSE, changed, command, errors_mm, frames, messages_of, rewritten
@@ -129,6 +130,17 @@ def calibration_once(topic, index, m):
 def test_other_rigs_give_the_same(replay_edited, clean, edit):
     summary, out = replay_edited(edit)
     assert errors_mm(out / "refined.tum", clean) == pytest.approx(np.zeros(60), abs=0.05)
+    assert not summary.skipped
+
+
+def test_video_that_grows_large_in_mid_run_gives_the_same(replay_edited, clean):
+    def edit(topic, index, m):
+        if topic == IMAGE and index >= 20:
+            m.data = to_jpeg(cv2.resize(decode_image(m), None, fx=8, fy=8))
+        return [(topic, m)]
+
+    summary, out = replay_edited(edit)
+    assert errors_mm(out / "refined.tum", clean).mean() < 0.15
     assert not summary.skipped
 
 

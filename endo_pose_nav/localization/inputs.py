@@ -14,7 +14,7 @@ from endo_pose_nav.geometry.poses import Array, from_row
 from endo_pose_nav.localization.viewer import Frame
 from endo_pose_nav.recording import messages
 from endo_pose_nav.recording.calibration import read_calibration
-from endo_pose_nav.recording.images import decode_image
+from endo_pose_nav.recording.images import REDUCTIONS, decode_image
 
 _TOPIC_FIRST = 1.0  # s for which a pose on the topic overrules tf, since some drivers publish both
 
@@ -26,6 +26,9 @@ class CameraInput:
         file = config.camera.calibration_file
         self._from_file = bool(file)
         self.camera: Camera | None = read_calibration(Path(file).expanduser()) if file else None
+        self._enough = max(256, 4 * config.align.grid)  # pixels along a frame's shorter side
+        self._reduction = 1
+        self._checked: tuple[tuple[int, ...], Camera] | None = None
 
     def on_camera_info(self, message: Any) -> None:
         """Take a CameraInfo."""
@@ -36,15 +39,18 @@ class CameraInput:
         """Decode an image message. Video that was scaled since its calibration gets a scaled calibration."""
         if (camera := self.camera) is None:
             raise BadMessageError("It came before any calibration.")
-        image = decode_image(message)
-        height, width = image.shape[:2]
-        if (width, height) != (camera.width, camera.height):
+        image = decode_image(message, self._reduction)
+        if (image.shape, camera) != self._checked:
+            height, width = decode_image(message).shape[:2]
             if abs(width * camera.height / (height * camera.width) - 1) > 0.01:
                 raise BadMessageError(
                     f"It is {width} x {height}, but the calibration is for {camera.width} x {camera.height}."
                 )
-            camera = camera.resized(width, height)
-        return Frame(messages.stamp_of(message), image, camera)
+            exact = [r for r in REDUCTIONS if width % r == height % r == 0 and min(width, height) >= r * self._enough]
+            self._reduction = max(exact, default=1)
+            image = decode_image(message, self._reduction)
+            self._checked = image.shape, camera
+        return Frame(messages.stamp_of(message), image, camera.resized(image.shape[1], image.shape[0]))
 
 
 class TrackerInput:

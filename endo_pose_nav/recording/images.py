@@ -8,6 +8,8 @@ import numpy as np
 from endo_pose_nav.errors import BadMessageError
 from endo_pose_nav.geometry.poses import Array
 
+REDUCTIONS = {1: cv2.IMREAD_COLOR, 2: cv2.IMREAD_REDUCED_COLOR_2, 4: cv2.IMREAD_REDUCED_COLOR_4}
+
 # Encoding: channels, bytes in each, and OpenCV's conversion to RGB.
 _ENCODINGS: dict[str, tuple[int, int, int | None]] = {
     **{
@@ -31,17 +33,20 @@ _ENCODINGS: dict[str, tuple[int, int, int | None]] = {
 }
 
 
-def decode_image(message: Any) -> Array:
-    """An Image or a CompressedImage as (height, width, 3) uint8 RGB."""
+def decode_image(message: Any, reduction: int = 1) -> Array:
+    """An Image or a CompressedImage as (height, width, 3) uint8 RGB.
+
+    A compressed one is made smaller by `reduction`, one of REDUCTIONS, which JPEG does at a fraction of the cost.
+    """
     data = np.frombuffer(message.data, np.uint8)
     try:
-        return _raw(message, data) if hasattr(message, "encoding") else _compressed(message, data)
+        return _raw(message, data) if hasattr(message, "encoding") else _compressed(message, data, reduction)
     except cv2.error as error:
         raise BadMessageError(f"OpenCV cannot decode its {len(data)} bytes: {error.err}.") from None
 
 
-def _compressed(message: Any, data: Array) -> Array:
-    image = cv2.imdecode(data, cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)
+def _compressed(message: Any, data: Array, reduction: int) -> Array:
+    image = cv2.imdecode(data, REDUCTIONS[reduction] | cv2.IMREAD_IGNORE_ORIENTATION)
     if image is None:
         raise BadMessageError(f"Its {len(data)} bytes of {message.format!r} are no whole JPEG or PNG image.")
     return cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
