@@ -18,6 +18,7 @@ _JUMP = np.array([2 * MM] * 3 + [5 * DEG] * 3)
 
 # What the leader must show for the video to count as confirming it.
 _LEAST_MARGIN = 0.05
+_SUSPICION_RATE, _MOST_SUSPICION = 0.02, 0.15  # of margin: for each second without a match, and in all
 _LEAST_SHARPNESS = 0.02
 _LEAST_CLARITY = 0.15  # in one of the last two frames, so that the state does not flicker with the tracker's noise
 _MOST_STRAIN = 8.0
@@ -33,6 +34,7 @@ class Belief:
     doubt: str = "no video yet"  # why the latest frame does not confirm the pose
     seen: float = -math.inf  # the latest frame's stamp
     confirmed: float = -math.inf  # that of the latest one without doubt
+    suspicion: float = 0.0  # further margin demanded, since a long search in the wrong airway finds a lucky fit
     relocalizations: int = 0
     lag: float = 0.0
     lag_variance: float = 0.0
@@ -43,14 +45,17 @@ class Belief:
         hypotheses = tuple(replace(h, correction=h.correction.predicted(stamp, tracked)) for h in self.hypotheses)
         return replace(self, hypotheses=hypotheses, seen=stamp, cues=())
 
-    def updated(self, hypotheses: list[Hypothesis], tracked: Array, cues: tuple[str, ...]) -> "Belief":
-        """Once that frame has been looked at."""
+    def updated(self, hypotheses: list[Hypothesis], tracked: Array, cues: tuple[str, ...], dt: float) -> "Belief":
+        """Once that frame has been looked at, `dt` after the last one that was."""
         before, after = (hs[0].correction.apply(tracked) if hs else tracked for hs in (self.hypotheses, hypotheses))
-        doubt = _doubt(hypotheses[0] if hypotheses else None)
+        doubt = _doubt(hypotheses[0] if hypotheses else None, self.suspicion)
+        unproven = not hypotheses or hypotheses[0].margin < _LEAST_MARGIN
+        suspicion = self.suspicion + min(dt, 0.1) * _SUSPICION_RATE * (unproven - (not doubt))
         return replace(
             self,
             hypotheses=tuple(hypotheses),
             doubt=doubt,
+            suspicion=min(max(suspicion, 0.0), _MOST_SUSPICION),
             confirmed=self.confirmed if doubt else self.seen,
             relocalizations=self.relocalizations + (math.hypot(*(step_between(before, after) / _JUMP)) > 1),
             cues=cues,
@@ -121,10 +126,10 @@ class Belief:
         return Correction.unknown(stamp, tracked, self.config.tracker).uncertainty(tracked)[:6, :6]
 
 
-def _doubt(leader: Hypothesis | None) -> str:
+def _doubt(leader: Hypothesis | None, suspicion: float) -> str:
     if leader is None or not leader.fit.explains:
         return "the video does not match the airway"
-    if leader.margin < _LEAST_MARGIN:
+    if leader.margin < _LEAST_MARGIN + suspicion:
         return "the video matches no one place in the airway"
     if leader.clarity < MURKY or max(leader.clarity, leader.former_clarity) < _LEAST_CLARITY:
         return "the view is obstructed or fits worse than before"

@@ -137,7 +137,7 @@ class Localizer:
                 firsts.append(frame.hints.proposal)
             unknown = Correction.unknown(frame.stamp, tracked, self._config.tracker)
             hypotheses = challenge(hypotheses, unknown, aligner, tracked, firsts, 3 if self._config.single_frame else 1)
-        belief = belief.updated(hypotheses, tracked, tuple(cue.name for cue in aligner.cues))
+        belief = belief.updated(hypotheses, tracked, tuple(cue.name for cue in aligner.cues), dt)
         if belief.doubt or self._config.single_frame:
             return belief
         self._searches %= 2
