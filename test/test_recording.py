@@ -1,9 +1,11 @@
+from pathlib import Path
 from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import pytest
 from helpers import INFO, messages_of
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from endo_pose_nav.errors import BadMessageError, NavError
 from endo_pose_nav.files import staged
@@ -126,6 +128,13 @@ def test_trajectories_as_people_save_them(tmp_path):
         path.write_text(f"# note\n{bad}")
         with pytest.raises(NavError, match="line 2"):
             read_tum(path)
+
+
+def test_the_status_message_is_the_one_in_users_bags():
+    """Another hash means that recorded statuses need a migration."""
+    types, name = get_typestore(Stores.ROS2_JAZZY), "endo_pose_nav/msg/NavigationStatus"
+    types.register(get_types_from_msg((Path(__file__).parents[1] / "msg/NavigationStatus.msg").read_text(), name))
+    assert types.hash_rihs01(name) == "RIHS01_42394ab1ed8fa46554367c473c0792e78aab053758af116d104d0e9ee47ae873"
 
 
 def test_a_bag_is_never_overwritten(short):
