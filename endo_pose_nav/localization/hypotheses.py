@@ -16,12 +16,12 @@ _MOST = 3
 _HOPELESS = 7.0  # log odds against the leader
 _JUMP = 5.0  # log odds against a leader of long standing being suddenly wrong
 _NEW_VIEW = 2.0, 3 * MM  # after this many seconds, or this much travel, a frame counts as fresh evidence
-_ELSEWHERE = 3 * MM
+_ELSEWHERE = 3 * MM  # a fit this far away is another place
 MURKY = 0.03  # a frame of less clarity neither confirms a pose nor brings a rival
-_ADAPT = 0.012, 0.05  # a frame: to any worse misfit, and further to one that has come gradually with the view
-_SLIP = 1.2
-_WIDEST_MARGIN = 0.3
-_BEATEN = 0.05
+_ADAPT = 0.012, 0.05  # how fast the usual misfit rises: always, and more while the view changes gradually
+_SLIP = 1.2  # times the proven misfit
+_WIDEST_MARGIN = 0.3  # in log misfit: the most that one search can vouch for
+_BEATEN = 0.05  # in log misfit
 _SLACK = np.diag(np.array([1 * MM] * 3 + [3 * DEG] * 3 + [0.15 * MM]) ** 2)  # lets a fit disagree with the filter
 
 
@@ -65,7 +65,7 @@ class Hypothesis:
         usual = _towards(self.usual_misfit, fit.misfit, adapt)
         sharpness = _towards(self.sharpness, fit.sharpness, 0.25)
         correction, distance = self.correction.updated(tracked, fit._replace(sharpness=sharpness), seen.clarity)
-        distance = min(distance, 30)
+        distance = min(distance, 30)  # one wild fit must not sink it
         return replace(
             seen,
             correction=correction,
