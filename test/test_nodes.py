@@ -18,14 +18,14 @@ pytest.importorskip("endo_pose_nav.msg")
 
 from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import PoseStamped, PoseWithCovarianceStamped, TwistStamped
-from helpers import INFO, POSE, changed, command, errors_mm, messages_of, rewritten
+from helpers import IMAGE, INFO, POSE, changed, command, errors_mm, messages_of, rewritten
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
 from nav_msgs.msg import Path
 from rcl_interfaces.srv import SetParameters
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.parameter import Parameter
-from sensor_msgs.msg import CameraInfo, Image
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from std_srvs.srv import Trigger
 from tf2_msgs.msg import TFMessage
 from visualization_msgs.msg import MarkerArray
@@ -174,7 +174,9 @@ def test_outputs_follow_the_contract_and_a_recording_plays_again(graph, short, c
     graph.wait(0.3)
     tfs.clear(), graph.statuses.clear()
     samples = graph.listen(PoseStamped, POSE)
-    player = graph.start([Program("play", {"bag": str(tmp_path / "again"), "wait_for": ""}, True)])["play"]
+    for kind, topic in ((CompressedImage, IMAGE), (CameraInfo, INFO), (TFMessage, "/tf_static")):
+        graph.listen(kind, topic)
+    player = graph.start([Program("play", {"bag": str(tmp_path / "again"), "wait_for": "test"}, True)])["play"]
     graph.until(lambda: player.poll() is not None)
     assert (player.returncode, len(samples) > 50, tfs, graph.statuses) == (0, True, [], [])
 
