@@ -124,10 +124,11 @@ class Navigator:
 
     def missing(self) -> str:
         """The first thing needed that has not come, or nothing."""
-        topics, frames = self.config.topics, self.config.frames.prefixed()
+        topics = self.config.topics
         if self._no_transform:
             return self._no_transform
         if self.ct_from_tracker is None:
+            frames = self.config.frames.prefixed()
             why = self.complaints.get("tracker") or self.complaints.get("tf") or self._tracker.tf_summary()
             return f"No tracker pose on {topics.tracker}, nor as tf {frames.tracker} -> {frames.sensor}. {why}"
         if not self.counts["image"]:

@@ -77,6 +77,11 @@ def step_between(start: Array, end: Array) -> Array:
     return np.concatenate([back @ (end[:3, 3] - start[:3, 3]), log(back @ end[:3, :3])])
 
 
+def separation(a: Array, b: Array, tolerances: Array) -> float:
+    """How far two poses are apart, in units of a tolerance (6,) for each part of a step."""
+    return math.hypot(*(step_between(a, b) / tolerances))
+
+
 def both_axes(pose: Array) -> Array:
     """The 6 x 6 matrix that takes a shift and a turn from the pose's own axes to its parent's."""
     matrix = np.zeros((6, 6))

@@ -7,7 +7,7 @@ import numpy as np
 
 from endo_pose_nav.airway.scene import Scene
 from endo_pose_nav.config import Config
-from endo_pose_nav.geometry.poses import DEG, MM, Array, both_axes, step_between
+from endo_pose_nav.geometry.poses import DEG, MM, Array, both_axes, separation, step_between
 from endo_pose_nav.geometry.timeline import Motion
 from endo_pose_nav.localization.correction import Correction
 from endo_pose_nav.localization.estimate import TRACKING_BOUND_DEG, TRACKING_BOUND_MM, Estimate, State, bound95
@@ -57,7 +57,7 @@ class Belief:
             doubt=doubt,
             suspicion=min(max(suspicion, 0.0), _MOST_SUSPICION),
             confirmed=self.confirmed if doubt else self.seen,
-            relocalizations=self.relocalizations + (math.hypot(*(step_between(before, after) / _JUMP)) > 1),
+            relocalizations=self.relocalizations + (separation(before, after, _JUMP) > 1),
             cues=cues,
         )
 

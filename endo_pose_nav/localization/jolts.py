@@ -1,12 +1,11 @@
 """Noticing when the tracker's pose leaps, as it does near metal or when the registration is replaced."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from endo_pose_nav.config import TrackerConfig
-from endo_pose_nav.geometry.poses import DEG, MM, Array, step_between
+from endo_pose_nav.geometry.poses import DEG, MM, Array, separation, step_between
 
 _FASTEST = np.array([50 * MM] * 3 + [150 * DEG] * 3)  # a second
 _NOISE_PEAKS = 8  # standard deviations
@@ -35,7 +34,7 @@ class JoltWatch:
     def add(self, stamp: float, pose: Array) -> None:
         """Take the newest sample."""
         if self._before:
-            step = step_between(self._before[1], pose)
-            if math.hypot(*(step / (self._noise + _FASTEST * (stamp - self._before[0])))) > 1:
-                self.latest = Jolt(stamp, step)
+            then, before = self._before
+            if separation(before, pose, self._noise + _FASTEST * (stamp - then)) > 1:
+                self.latest = Jolt(stamp, step_between(before, pose))
         self._before = stamp, pose

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from endo_pose_nav.airway.scene import Scene
-from endo_pose_nav.geometry.poses import DEG, MM, Array, step_between
+from endo_pose_nav.geometry.poses import DEG, MM, Array, separation
 from endo_pose_nav.localization.aligner import Aligner
 from endo_pose_nav.localization.fits import Fit, Fits
 from endo_pose_nav.localization.grids import COARSE, MEDIUM
@@ -45,7 +45,7 @@ def cost(misfit: float, surprise: float) -> float:
 
 def alike(a: Array, b: Array) -> bool:
     """Whether two poses are the same answer."""
-    return math.hypot(*(step_between(a, b) / _SAME)) < 1
+    return separation(a, b, _SAME) < 1
 
 
 def _starts(scene: Scene, firsts: list[Array], covariance: Array) -> Array:

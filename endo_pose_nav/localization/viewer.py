@@ -1,6 +1,5 @@
 """From a raw frame to an aligner that is ready to fit it."""
 
-import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from endo_pose_nav.airway.scene import Scene
 from endo_pose_nav.config import Config
 from endo_pose_nav.geometry.camera import Camera
-from endo_pose_nav.geometry.poses import DEG, MM, Array, step_between
+from endo_pose_nav.geometry.poses import DEG, MM, Array, separation
 from endo_pose_nav.localization.aligner import Aligner
 from endo_pose_nav.localization.cues import Hints, depth_cue, shading_cue
 from endo_pose_nav.localization.field import FieldFinder
@@ -66,6 +65,6 @@ class Viewer:
         picture, (before, since) = image[::16, ::16].tobytes(), self._picture
         if picture != before or since is None:
             self._picture, self._frozen = (picture, tracked), False
-        elif tracked is not None and (self._frozen or math.hypot(*(step_between(since, tracked) / _FROZEN_FOR)) > 1):
+        elif tracked is not None and (self._frozen or separation(since, tracked, _FROZEN_FOR) > 1):
             self._frozen = True
             raise BlindError("the picture is frozen")
