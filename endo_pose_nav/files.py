@@ -18,6 +18,16 @@ def read_text(path: Path, what: str) -> str:
         raise NavError(f"The {what} {path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
+def replace_file(path: Path, content: bytes) -> None:
+    """Write a file so that a kill or a power cut leaves either the old one or the new one."""
+    unfinished = path.with_name(f".{path.name}.unfinished")
+    with unfinished.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    unfinished.replace(path)
+
+
 @contextmanager
 def staged(folder: Path, outdated: Iterable[str] = ()) -> Iterator[Path]:
     """A scratch folder whose content replaces its namesakes in `folder` once the block has succeeded.

@@ -1,6 +1,6 @@
 """What varies between scopes, patients and phantoms."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -33,6 +33,9 @@ class Look:
     defocus: float  # as a share of the image's height
     noise: float
     field: str  # round, octagon or full
+    vessel_width: float = 0.09  # of the noise whose zeros they follow
+    glitter: float = 0.0  # how much a wet film tilts the highlights, from one pixel to the next
+    haze: float = 0.0  # light scattered in the lens, as a share of the exposure; negative for crushed blacks
 
 
 def random_look(rng: np.random.Generator) -> Look:
@@ -65,10 +68,41 @@ def random_look(rng: np.random.Generator) -> Look:
     )
 
 
-def random_camera(rng: np.random.Generator, size: int) -> Camera:
+def training_look(rng: np.random.Generator) -> Look:
+    """A look from wider ranges, and one time in four as harsh as the worst real footage."""
+    between, look = rng.uniform, random_look(rng)
+    look = replace(
+        look,
+        vessels=look.vessels * between(0.5, 1.6),
+        vessel_size=between(5, 22) * MM,
+        vessel_width=between(0.05, 0.16),
+        mottling=look.mottling * between(0.7, 1.6),
+        exposure=look.exposure * between(0.5, 1.1),
+        noise=look.noise * between(0.15, 0.8),
+        white_drift=0.0,
+    )
+    if between() > 0.25:
+        return look
+    return replace(
+        look,
+        gloss=np.exp(between(-1.5, 1.8)),
+        glitter=between(0, 0.16),
+        haze=between(-0.02, 0.05),
+        mottling=look.mottling * between(0.5, 2),
+        light_offset=2 * look.light_offset,
+        cone=between(0, 5),
+        glow=between(0.002, 0.12),
+        exposure=np.exp(between(np.log(0.1), np.log(2.0))),
+        gamma=between(1.2, 2.6),
+        white_balance=np.exp(between(-0.9, 0.3) * np.array([1, 0, -2]) + [0, rng.normal(0, 0.2), 0]),
+        defocus=between(0, 1) ** 2 * 0.02,
+    )
+
+
+def random_camera(rng: np.random.Generator, size: int, field_of_view_deg: tuple[float, float] = (80, 100)) -> Camera:
     """A wide lens with barrel distortion, whose image is `size` pixels high."""
     width = round(size * rng.choice([1, 1, 4 / 3]))
-    focal = max(size / 2 / np.tan(rng.uniform(80, 100) * DEG / 2), 0.45 * width)
+    focal = max(size / 2 / np.tan(rng.uniform(*field_of_view_deg) * DEG / 2), 0.45 * width)
     cx, cy = np.array([width - 1, size - 1]) / 2 + rng.normal(0, 0.008 * size, 2)
     k1 = rng.uniform(-0.2, -0.03)
     distortion = (k1, 0.8 * k1**2, *rng.normal(0, 5e-4, 2), 0.0)

@@ -102,7 +102,7 @@ def _write(procedure: Procedure, surface: Surface, folder: Path) -> None:
             if row == len(times):
                 break
             hazard = next((h for h in hazards if h.start <= time < h.end), None)
-            image, depth = scope.film(patient.wall(time), truth[row], time, hazard)
+            image, depth, _ = scope.film(patient.wall(time), truth[row], time, hazard)
             rig.publish_frame(_EPOCH + time, image)
             if hazard:
                 obscured[row] = hazard.kind

@@ -1,5 +1,7 @@
 """The image of a real scope: wet, textured tissue under a moving light, through a lens and a video processor."""
 
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 
@@ -14,6 +16,14 @@ _BLOOD = np.array([0.3, 1.3, 1.1], np.float32)  # absorbance of a vessel
 _FAR = 0.3  # m: stands for a ray that leaves through an open end
 
 
+class Shot(NamedTuple):
+    """A frame and its truth, which is 0 where there is none."""
+
+    image: Array  # uint8 RGB
+    depth: Array  # metres along z
+    light: Array  # what a plain matt wall would return, in any unit
+
+
 class Scope:
     """Films a wall, frame after frame. Its light model is richer than the aligner's, and differs on purpose."""
 
@@ -21,27 +31,32 @@ class Scope:
         self._camera, self._look, self._rng = camera, look, rng
         self._noise = SolidNoise(rng)
         rays = camera.rays()
-        self._lit = _field(camera, look.field) & (rays[..., 2] > 0)
-        self._rays = rays[self._lit].astype(np.float32)
+        self.field = _field(camera, look.field) & (rays[..., 2] > 0)
+        self._rays = rays[self.field].astype(np.float32)
         self._grain = rng.normal(0, look.noise, (2 * camera.height, camera.width, 3)).astype(np.int16)
         self._metered: float | None = None
 
-    def film(self, wall: Scene, pose: Array, time: float, obstruction: Obstruction | None) -> tuple[Array, Array]:
-        """The RGB frame from `ct_from_camera`, and its true depth along z, 0 where there is none."""
+    def restyle(self, look: Look) -> None:
+        """Start a new take in another look. The field and the noise stay."""
+        self._look, self._metered = look, None
+
+    def film(self, wall: Scene, pose: Array, time: float, obstruction: Obstruction | None) -> Shot:
+        """The frame from `ct_from_camera`."""
         (ranges,), (normals,) = wall.cast(pose[None], self._rays)
-        depth = np.zeros(self._lit.shape, np.float32)
-        depth[self._lit] = np.where(np.isfinite(ranges), ranges, 0) * self._rays[:, 2]
-        image: Array = np.zeros((*self._lit.shape, 3), np.float32)
-        image[self._lit] = self._exposed(self._radiance(pose, np.minimum(ranges, _FAR), normals), time)
+        depth, light = np.zeros((2, *self.field.shape), np.float32)
+        depth[self.field] = np.where(np.isfinite(ranges), ranges, 0) * self._rays[:, 2]
+        radiance, light[self.field] = self._radiance(pose, np.minimum(ranges, _FAR), normals)
+        image: Array = np.zeros((*self.field.shape, 3), np.float32)
+        image[self.field] = self._exposed(radiance, time)
         if obstruction:
             image = obstruction.paint(image, time)
         if (defocus := self._look.defocus * self._camera.height) > 0.3:
             image = cv2.GaussianBlur(image, (0, 0), defocus)
         top = self._rng.integers(self._camera.height)
-        levels = image * self._lit[..., None] * 255 + self._grain[top : top + self._camera.height]
-        return np.clip(levels, 0, 255).astype(np.uint8), depth
+        levels = image * self.field[..., None] * 255 + self._grain[top : top + self._camera.height]
+        return Shot(np.clip(levels, 0, 255).astype(np.uint8), depth, light)
 
-    def _radiance(self, pose: Array, ranges: Array, normals: Array) -> Array:
+    def _radiance(self, pose: Array, ranges: Array, normals: Array) -> tuple[Array, Array]:
         look, rays, noise = self._look, self._rays, self._noise
         points = rays * ranges[:, None]
         in_ct = points @ pose[:3, :3].T.astype(np.float32) + pose[:3, 3].astype(np.float32)
@@ -54,8 +69,8 @@ class Scope:
         sharp = 1 / (1 + (pixel / (0.3 * MM)) ** 2)
         rings = np.sin(in_ct[:, 2] * np.float32(2 * np.pi / (4.5 * MM)) + 1.5 * noise(in_ct, 18 * MM, 1))
         facing = np.abs(facing + sharp * (0.5 * look.rings * rings + 0.03 * noise(in_ct, 1.2 * MM, 2))).clip(0, 1)
-        vessels = np.exp(-((noise(in_ct, look.vessel_size, 3) / 0.09) ** 2))
-        vessels += 0.5 * np.exp(-((noise(in_ct, look.vessel_size / 2.3, 4) / 0.1) ** 2))
+        vessels = np.exp(-((noise(in_ct, look.vessel_size, 3) / look.vessel_width) ** 2))
+        vessels += 0.5 * np.exp(-((noise(in_ct, look.vessel_size / 2.3, 4) / (look.vessel_width / 0.9)) ** 2))
         blood = look.vessels * vessels * sharp * np.clip(0.5 + 0.5 * noise(in_ct, 15 * MM, 5), 0, 1)
         blood += look.mottling * (noise(in_ct, 8 * MM, 6) + 0.5 * sharp * noise(in_ct, 2.5 * MM, 7))
         paleness = 0.6 * look.mottling * noise(in_ct, 6 * MM, 8)
@@ -64,7 +79,10 @@ class Scope:
         light = rays[:, 2] ** look.cone * (distance + look.setback) ** -look.falloff
         direct = light * (facing + look.diffuse) / (1 + look.diffuse)
         bounced = look.glow * direct.mean() * albedo**2
-        return albedo * (direct[:, None] + bounced) + (look.gloss * light * facing**look.shininess)[:, None]
+        if look.glitter:
+            facing = np.minimum(facing + look.glitter * noise(in_ct, 0.35 * MM, 9), 1).clip(0)
+        highlights = look.gloss * light * facing**look.shininess
+        return albedo * (direct[:, None] + bounced) + highlights[:, None], direct
 
     def _exposed(self, radiance: Array, time: float) -> Array:
         look = self._look
@@ -73,7 +91,7 @@ class Scope:
         sample = radiance[::11].max(axis=1)
         metered = float(0.7 * sample.mean() + 0.15 * np.quantile(sample, 0.95))
         self._metered = float(np.clip(0.7 * (self._metered or metered) + 0.3 * metered, metered / 1.3, metered * 1.3))
-        radiance *= look.exposure / self._metered
+        radiance = np.maximum(radiance * (look.exposure / self._metered) + look.haze * look.exposure, 0)
         return np.minimum(radiance * (1 + look.shoulder / 2) / (1 + look.shoulder * radiance), 1) ** (1 / look.gamma)
 
 
