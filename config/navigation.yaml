@@ -37,13 +37,19 @@
       noise_deg: 0.2
 
     align:
-      enabled: true          # false passes the tracker on uncorrected
+      enabled: true          # false gives DaAPNet's proposal as it is or, without that cue, the tracker's pose
       grid: 56               # rays across the scope's field; the time grows with its square
 
-    cues:                    # a cue is used if it is on and something offers it
+    cues:
       shading: true
-      depth: true            # no node offers depth or a DaAPNet proposal yet
-      daapnet: true
+      depth: true            # PRISM: its depth beside the shading, and its motion in a tracker gap
+      daapnet: true          # its proposal as a start for the search
+
+    networks:
+      weights: ""            # a folder from `train`; a network that it lacks, or all if it is empty, is the shipped one
+      device: auto           # cpu, cuda or cuda:N; auto is CUDA where it is present
+      depth_rate_hz: 5.0     # beside the shading; with cues.shading off, every frame gets a depth
+      timeout_s: 0.15        # for an answer from the inference node
 
     limits:
       confirmation_age_s: 0.35  # for which a frame keeps the state tracking; it must exceed the video's delay

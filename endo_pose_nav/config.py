@@ -111,11 +111,20 @@ class AlignConfig(_Group):
 
 
 class CuesConfig(_Group):
-    """Which evidence the aligner uses, where it is offered."""
+    """Which evidence is used."""
 
     shading: bool = True
     depth: bool = True
     daapnet: bool = True
+
+
+class NetworksConfig(_Group):
+    """PRISM and DaAPNet."""
+
+    weights: str = ""
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
+    depth_rate_hz: PositiveFloat = 5.0
+    timeout_s: PositiveFloat = 0.15
 
 
 class LimitsConfig(_Group):
@@ -146,6 +155,7 @@ class Config(_Group):
     tracker: TrackerConfig = TrackerConfig()
     align: AlignConfig = AlignConfig()
     cues: CuesConfig = CuesConfig()
+    networks: NetworksConfig = NetworksConfig()
     limits: LimitsConfig = LimitsConfig()
     output: OutputConfig = OutputConfig()
     single_frame: bool = False

@@ -10,6 +10,8 @@ from endo_pose_nav.errors import NavError, listing
 from endo_pose_nav.files import read_text
 from endo_pose_nav.yaml_text import parse_yaml
 
+_NODES = "localizer", "renderer", "inference"
+
 
 def is_setting(name: str) -> bool:
     """Whether a ROS parameter is meant for the configuration, and not for the node itself."""
@@ -39,11 +41,11 @@ def _our_sections(sections: set[str], namespace: str | None, path: Path) -> set[
     """A section is a node's full name, which may be nested or hold wildcards; a plain file has one without a name."""
     patterns = {section: "/" + section.replace(".", "/").strip("/") if section else "*" for section in sections}
     if namespace is None:
-        named = {p.rpartition("/")[0] for p in patterns.values() if p.endswith(("/localizer", "/renderer", "/**"))}
+        named = {p.rpartition("/")[0] for p in patterns.values() if p.rpartition("/")[2] in (*_NODES, "**")}
         if len(spaces := {space for space in named if space and "*" not in space}) > 1:
             raise NavError(f"The configuration {path} is for several stacks: {listing(spaces)}. Give one stack's part.")
         namespace = min(spaces, default="")
-    nodes = [f"/{namespace.strip('/')}/{node}".replace("//", "/") for node in ("localizer", "renderer")]
+    nodes = [f"/{namespace.strip('/')}/{node}".replace("//", "/") for node in _NODES]
     ours = {s for s, p in patterns.items() if any(fnmatch(node, p.replace("/**/", "*/")) for node in nodes)}
     if sections and not ours:
         raise NavError(f"The configuration {path} has nothing for {' or '.join(nodes)}, only {listing(sections)}.")
@@ -58,9 +60,15 @@ def load_config(
 ) -> Config:
     """The defaults, overridden by a file, then by KEY=VALUE assignments, then by a command's own flags."""
     values = read_settings(path, namespace) if path else {}
+    return build_config({**values, **read_assignments(assignments), **(flags or {})})
+
+
+def read_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """The values of KEY=VALUE texts, by key."""
+    values = {}
     for assignment in assignments:
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not equals:
             raise NavError(f"--set takes KEY=VALUE, but got {assignment!r}.")
         values[key] = text if isinstance(DEFAULTS.get(key), str) else parse_yaml(text, f"--set {key}")
-    return build_config({**values, **(flags or {})})
+    return values

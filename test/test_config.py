@@ -48,7 +48,10 @@ def test_only_our_own_sections_of_a_robots_file_count(tmp_path):
         ("transforms.ct_from_tracker: [0, 0, 0, 0, 0, 0, 0]", "unit quaternion"),
         ("align: {grid: 48}\nalign: {enabled: true}", "line 2: the key align stands twice"),
         ("/**:\n  ros__parameters: {align.grid: 48}\nlocalizer:\n  ros__parameters: {align.grid: 64}", "twice"),
-        ("localiser:\n  ros__parameters: {align.grid: 48}", "nothing for /localizer or /renderer, only localiser"),
+        (
+            "localiser:\n  ros__parameters: {align.grid: 48}",
+            "nothing for /localizer or /renderer or /inference, only localiser",
+        ),
         ("frames.refined: /endoscope_optical", "a name that no other frame has"),
         ("align:\n\tgrid: 48", "line 2"),
         ("align:\n  grid:48", "with the space"),

@@ -9,7 +9,13 @@ from plotly.offline import get_plotlyjs
 from endo_pose_nav.geometry.poses import Array
 
 Chart = dict[str, Any]
-COLOURS = {"tracker": "#d9730d", "estimate": "#1565c0", "refined": "#1565c0", "correction": "#d9730d"}
+COLOURS = {
+    "tracker": "#d9730d",
+    "estimate": "#1565c0",
+    "refined": "#1565c0",
+    "correction": "#d9730d",
+    "learnt": "#d9730d",
+}
 
 _templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__), autoescape=True)
 
@@ -24,8 +30,8 @@ def numbers(values: Array, decimals: int = 3) -> list[float | None]:
     return [value if np.isfinite(value) else None for value in np.round(np.asarray(values, float), decimals).tolist()]
 
 
-def time_chart(panels: dict[str, dict[str, tuple[Array, Array]]]) -> Chart:
-    """Panels above each other on one time axis, each with named lines of seconds and values."""
+def time_chart(panels: dict[str, dict[str, tuple[Array, Array]]], unit: str = "time (s)") -> Chart:
+    """Panels above each other on one time axis, each with named lines of times and values."""
     data, layout = [], {"grid": {"rows": len(panels), "columns": 1, "ygap": 0.12}, "height": 210 * len(panels) + 80}
     for number, (label, lines) in enumerate(panels.items(), 1):
         axis = str(number) if number > 1 else ""
@@ -38,5 +44,5 @@ def time_chart(panels: dict[str, dict[str, tuple[Array, Array]]]) -> Chart:
             }
             for name, (times, values) in lines.items()
         ]  # fmt: skip
-    layout |= {"xaxis": {"title": {"text": "time (s)"}}, "hovermode": "x unified", "margin": {"t": 20, "b": 50}}
+    layout |= {"xaxis": {"title": {"text": unit}}, "hovermode": "x unified", "margin": {"t": 20, "b": 50}}
     return {"data": data, "layout": layout}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from endo_pose_nav.errors import NavError
+from endo_pose_nav.errors import BadMessageError, NavError
 from endo_pose_nav.geometry.poses import Array, unit
 
 _COEFFICIENTS = {"plumb_bob": (0, 4, 5), "rational_polynomial": (8, 12, 14), "equidistant": (4,)}
@@ -53,6 +53,12 @@ class Camera:
         x, y = width / self.width, height / self.height
         cx, cy = (self.cx + 0.5) * x - 0.5, (self.cy + 0.5) * y - 0.5
         return replace(self, width=width, height=height, fx=self.fx * x, fy=self.fy * y, cx=cx, cy=cy)
+
+    def for_image(self, width: int, height: int) -> "Camera":
+        """The camera of video that has been scaled since its calibration, and must have kept its shape."""
+        if abs(width * self.height / (height * self.width) - 1) > 0.01:
+            raise BadMessageError(f"It is {width} x {height}, but the calibration is for {self.width} x {self.height}.")
+        return self.resized(width, height)
 
     def fitted(self, size: int) -> "Camera":
         """The camera of the same view with `size` pixels along its longer side."""

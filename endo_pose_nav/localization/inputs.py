@@ -42,10 +42,7 @@ class CameraInput:
         image = decode_image(message, self._reduction)
         if (image.shape, camera) != self._checked:
             height, width = decode_image(message).shape[:2]
-            if abs(width * camera.height / (height * camera.width) - 1) > 0.01:
-                raise BadMessageError(
-                    f"It is {width} x {height}, but the calibration is for {camera.width} x {camera.height}."
-                )
+            camera.for_image(width, height)
             exact = [r for r in REDUCTIONS if width % r == height % r == 0 and min(width, height) >= r * self._enough]
             self._reduction = max(exact, default=1)
             image = decode_image(message, self._reduction)

@@ -19,22 +19,35 @@ def input_kinds(config: Config) -> dict[str, tuple[str, tuple[str, ...]]]:
     }
 
 
+def video_topics(bag: Bag, config: Config) -> dict[str, str]:
+    """The topic of the image, and of the camera_info if there is one."""
+    roles = _roles(bag, config)
+    if "image" not in roles:
+        raise _lacks(bag, f"video on {config.topics.image} or {config.topics.image}/compressed", "topics.image")
+    return {role: topic for role, topic in roles.items() if role in ("image", "camera_info")}
+
+
 def input_topics(bag: Bag, config: Config) -> dict[str, str]:
-    """The topic for each role that the bag fills. Raw video is taken before compressed."""
+    """The topic for each role that the bag fills."""
+    roles, topics = _roles(bag, config), config.topics
+    if "camera_info" not in video_topics(bag, config) and not config.camera.calibration_file:
+        raise _lacks(bag, f"calibration on {topics.camera_info}", "topics.camera_info or camera.calibration_file")
+    if "tracker" not in roles and "tf" not in roles:
+        raise _lacks(bag, f"tracker poses on {topics.tracker} or /tf", "topics.tracker")
+    return roles
+
+
+def _roles(bag: Bag, config: Config) -> dict[str, str]:
+    """Raw video is taken before compressed."""
     roles: dict[str, str] = {}
     for topic, (role, kinds) in input_kinds(config).items():
         if bag.kinds.get(topic) in kinds:
             roles.setdefault(role, topic)
-    topics = config.topics
-    if "image" not in roles:
-        lacks = f"video on {topics.image} or {topics.image}/compressed", "topics.image"
-    elif "camera_info" not in roles and not config.camera.calibration_file:
-        lacks = f"calibration on {topics.camera_info}", "topics.camera_info or camera.calibration_file"
-    elif "tracker" not in roles and "tf" not in roles:
-        lacks = f"tracker poses on {topics.tracker} or /tf", "topics.tracker"
-    else:
-        return roles
-    raise NavError(f"The bag {bag.path} has no {lacks[0]}; it has {describe_topics(bag)}. Set {lacks[1]}.")
+    return roles
+
+
+def _lacks(bag: Bag, what: str, setting: str) -> NavError:
+    return NavError(f"The bag {bag.path} has no {what}; it has {describe_topics(bag)}. Set {setting}.")
 
 
 def describe_topics(bag: Bag) -> str:

@@ -81,8 +81,12 @@ def training_look(rng: np.random.Generator) -> Look:
         noise=look.noise * between(0.15, 0.8),
         white_drift=0.0,
     )
-    if between() > 0.25:
-        return look
+    return look if between() > 0.25 else harsher(look, rng)
+
+
+def harsher(look: Look, rng: np.random.Generator) -> Look:
+    """With glitter, haze, defocus, an uneven light, and exposure and white balance far off."""
+    between = rng.uniform
     return replace(
         look,
         gloss=np.exp(between(-1.5, 1.8)),

@@ -18,7 +18,7 @@ from endo_pose_nav.files import staged
 from endo_pose_nav.geometry.poses import MM, Array
 from endo_pose_nav.recording.trajectories import Trajectory, write_tum
 from endo_pose_nav.simulation import obstructions
-from endo_pose_nav.simulation.looks import random_camera, random_look
+from endo_pose_nav.simulation.looks import harsher, random_camera, random_look
 from endo_pose_nav.simulation.motion import Drive
 from endo_pose_nav.simulation.patient import Patient
 from endo_pose_nav.simulation.rig import Rig
@@ -71,7 +71,8 @@ def _write(procedure: Procedure, surface: Surface, folder: Path) -> None:
     anatomy, driving, optics, tracking, events = (np.random.default_rng([procedure.seed, n]) for n in range(1, 6))
     patient = Patient(surface, scenario, anatomy, seconds)
     camera = random_camera(optics, procedure.size)
-    scope = Scope(camera, random_look(optics), optics)
+    look = random_look(optics)
+    scope = Scope(camera, harsher(look, optics) if scenario.harsh else look, optics)
     hazards = obstructions.schedule(scenario.obstructions, events, seconds)
 
     scene, times = Scene(surface), np.arange(max(1, round(seconds * FRAME_RATE))) / FRAME_RATE

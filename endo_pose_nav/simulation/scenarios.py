@@ -15,6 +15,7 @@ class Scenario:
     lag_s: float = 0.0  # at most
     dropouts: bool = False
     obstructions: tuple[str, ...] = ()
+    harsh: bool = False  # a look like the worst real footage
     unrelated: bool = False  # frames from all over the airway, each with a tracker error of its own
 
 
@@ -23,5 +24,6 @@ SCENARIOS = {
     "rigid": Scenario(4.5, 4, 6),
     "breathing": Scenario(4, 2, 2.5, 5, 9, obstructions=("mucus",)),
     "hard": Scenario(10, 4, 4, 12, 15, lag_s=0.1, dropouts=True, obstructions=("mucus", "red-out", "tool", "red-out")),
+    "harsh": Scenario(4, 2, 2.5, 5, 9, harsh=True),
     "pairs": Scenario(unrelated=True),
 }

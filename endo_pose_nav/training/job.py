@@ -1,0 +1,115 @@
+"""`train`: from a user's wishes to weights."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic
+
+import torch
+from pydantic import ValidationError
+
+from endo_pose_nav.errors import NavError, listing
+from endo_pose_nav.networks.weights import DESIGNS, NAMES, SHIPPED, Network, fingerprint, load_weights, save_weights
+from endo_pose_nav.training import recipes
+from endo_pose_nav.training.checkpoints import Checkpoint
+from endo_pose_nav.training.curves import outcome
+from endo_pose_nav.training.loop import Run
+from endo_pose_nav.training.recipes import Recipe, Tuning
+from endo_pose_nav.training.sources import Source
+from endo_pose_nav.training.team import Team
+
+_KINDS = {name: kind for kind, name in NAMES.items()}
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What is None follows from the data."""
+
+    out: Path
+    networks: tuple[str, ...]
+    recipe: Recipe | None
+    start: str | None  # nothing, shipped, or a folder of weights
+    steps: int | None
+    seed: int
+    settings: dict[str, Any]  # of the designs and of the recipe
+
+
+def train(wishes: Wishes, source: Source, team: Team) -> Iterator[str]:
+    """Write NETWORK.safetensors for each network, with a checkpoint and curves. Yields what to tell the user."""
+    if wishes.out.exists() and not wishes.out.is_dir():
+        raise NavError(f"The output {wishes.out} is a file. Name a folder.")
+    jobs = [_Job(_KINDS[name], wishes, source, team) for name in wishes.networks]  # all are checked before any starts
+    torch.set_flush_denormal(True)  # tiny gradients would otherwise slow a CPU severalfold
+    known = {*Tuning.model_fields, *(name for job in jobs for name in type(job.network.design).model_fields)}
+    if unknown := wishes.settings.keys() - known:
+        raise NavError(
+            f"{' and '.join(wishes.networks)} has no setting {listing(unknown)}. There are {listing(known, 20)}."
+        )
+    for job in jobs:
+        yield from job.run()
+
+
+class _Job(Generic[Network]):
+    def __init__(self, kind: type[Network], wishes: Wishes, source: Source, team: Team) -> None:
+        self._name, self._wishes, self._source, self._team = NAMES[kind], wishes, source, team
+        recipe = wishes.recipe or ("supervised" if source.has_truth else "self-supervised")
+        if recipe == "supervised" and not source.has_truth:
+            raise NavError(f"{source.name} has no true depth or pose, so only the self-supervised recipe can use it.")
+        start = wishes.start or ("shipped" if source.is_one_patient else "nothing")
+        self._fine_tuning = start != "nothing"
+        self.network: Network = self._starting(kind, start, recipe)
+        self._tuning = _validated(Tuning, wishes.settings)
+        self._stages = recipes.stages(self.network, recipe, self._tuning, wishes.steps, fine_tuning=self._fine_tuning)
+        plan = {
+            "network": self._name,
+            "design": self.network.design.model_dump(),
+            "recipe": recipe,
+            "start": f"weights {fingerprint(self.network)}" if self._fine_tuning else start,
+            "data": source.description,
+            "steps": {stage.name: stage.steps for stage in self._stages},
+            "settings": self._tuning.model_dump(exclude_defaults=True),
+            "seed": wishes.seed,
+        }
+        self._weights = wishes.out / f"{self._name}.safetensors"
+        self._path = wishes.out / f"{self._name}.checkpoint"
+        self._checkpoint = team.from_leader(lambda: self._resumed(plan))
+
+    def _starting(self, kind: type[Network], start: str, recipe: Recipe) -> Network:
+        design, settings = DESIGNS[kind], self._wishes.settings
+        if start == "nothing":
+            torch.manual_seed(self._wishes.seed)
+            return kind(_validated(design, {"head": "flow" if recipe == "supervised" else "regression"} | settings))
+        network = load_weights(kind, SHIPPED if start == "shipped" else Path(start))
+        for key, found in network.design:
+            if settings.get(key, found) != found:
+                raise NavError(
+                    f"The {self._name} weights to start from ({start}) have {key} {found}, not {settings[key]}. "
+                    "Another design must be trained with --from nothing."
+                )
+        return network
+
+    def _resumed(self, plan: dict[str, Any]) -> Checkpoint:
+        if self._weights.exists() and not self._path.exists():
+            raise NavError(f"{self._weights} exists, and would be replaced. Name another folder.")
+        return Checkpoint.resumed(self._path, plan)
+
+    def run(self) -> Iterator[str]:
+        """Train what is left to train."""
+        pixels, stride, checkpoint = self.network.design.pixels, self._tuning.stride, self._checkpoint
+        if checkpoint.done:
+            yield f"{self._name}: going on from step {checkpoint.done}"
+        self._wishes.out.mkdir(parents=True, exist_ok=True)
+        run = Run(self.network, checkpoint, self._path, self._wishes.seed, self._team, self._fine_tuning)
+        run.through(self._stages, lambda stage: self._source.clips(pixels, stride, with_truth=stage.needs_truth))
+        if self._team.rank == 0:
+            save_weights(self.network, self._weights, checkpoint.plan)
+            yield from (f"{self._name} {line}" for line in outcome(checkpoint.history))
+            yield f"Weights: {self._weights}. Curves: {self._weights.with_suffix('.html')}"
+
+
+def _validated(model: Any, settings: dict[str, Any]) -> Any:
+    try:
+        return model(**{key: value for key, value in settings.items() if key in model.model_fields})
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise NavError(f"Bad setting {first['loc'][0]}={first['input']!r}: {first['msg']}.") from None
