@@ -20,6 +20,7 @@ from endo_pose_nav.localization.inputs import CameraInput, TrackerInput
 from endo_pose_nav.localization.localizer import Localizer
 from endo_pose_nav.localization.stamps import StampGuard
 from endo_pose_nav.localization.viewer import Frame
+from endo_pose_nav.networks.questions import Ask
 from endo_pose_nav.recording.messages import stamp_of
 
 CAUSAL_PATIENCE = 0.068  # s: with a driver's 30 ms, a frame then uses nothing from over 100 ms after its stamp
@@ -42,11 +43,17 @@ class Navigator:
     """
 
     def __init__(
-        self, scene: Scene, config: Config, *, patience: float = CAUSAL_PATIENCE, relocalizations: int = 0
+        self,
+        scene: Scene,
+        config: Config,
+        *,
+        ask: Ask | None = None,
+        patience: float = CAUSAL_PATIENCE,
+        relocalizations: int = 0,
     ) -> None:
-        """`patience` is how long a frame waits for a tracker that is late but not silent."""
+        """`ask` reaches the networks. A frame waits `patience` for a tracker that is late but not silent."""
         self.scene, self.config, self._patience = scene, config, patience
-        self._localizer = Localizer(scene, config, relocalizations)
+        self.localizer = Localizer(scene, config, relocalizations, ask)
         self._calibration = CameraInput(config)
         self._begin()
 
@@ -68,7 +75,7 @@ class Navigator:
 
     def warm_up(self) -> None:
         """Do now what would delay the first frame."""
-        self._localizer.warm_up()
+        self.localizer.warm_up()
 
     def restart(self) -> None:
         """Forget every message received."""
@@ -77,11 +84,11 @@ class Navigator:
 
     def lost(self, stamp: float, reason: str) -> Estimate:
         """An estimate without a pose, for when nothing comes in."""
-        return self._localizer.lost(stamp, reason)
+        return self.localizer.lost(stamp, reason)
 
     def reset(self) -> None:
         """Forget the correction, and start again from the tracker alone."""
-        self._localizer = self._localizer.restarted()
+        self.localizer = self.localizer.restarted()
 
     def receive(self, role: str, message: Any, received: float) -> bool:
         """Take a message in one of the roles of `recording.topics`. True if it brought a newer tracker sample."""
@@ -99,13 +106,13 @@ class Navigator:
 
     def newest(self) -> Estimate:
         """The tracker's newest sample, corrected. It does not wait for the video."""
-        return self._localizer.newest()
+        return self.localizer.newest()
 
     def due(self, now: float) -> Iterator[Any]:
         """The images that the tracker has reached, or that have waited long enough for it."""
         while self._waiting:
             received, message = self._waiting[0]
-            ready = self._camera.camera and self._localizer.covers(stamp_of(message))
+            ready = self._camera.camera and self.localizer.covers(stamp_of(message))
             patience = self._patience if now - self._sampled < CAUSAL_PATIENCE else CAUSAL_PATIENCE
             if not ready and 0 <= now - received < patience:
                 return
@@ -113,7 +120,7 @@ class Navigator:
 
     def process(self, message: Any) -> Result:
         """Decode an image that is due, and correct the pose from it."""
-        frame, localizer = None, self._localizer
+        frame, localizer = None, self.localizer
         if self._camera.camera:
             with self.skipping("image"):
                 frame = self._camera.frame(message)
@@ -173,7 +180,7 @@ class Navigator:
         ct_from_camera = ct_from_tracker @ tracker_from_sensor @ self._tracker.link("sensor_from_camera", stamp)
         self._check_stamp("tracker", stamp, received)
         self.ct_from_tracker, self._no_transform, self._sampled = ct_from_tracker, "", received
-        return self._localizer.on_sample(stamp, ct_from_camera)
+        return self.localizer.on_sample(stamp, ct_from_camera)
 
     def _check_stamp(self, source: str, stamp: float, received: float) -> bool:
         """Start afresh if the clock has jumped back, as a looped bag's does, and say so."""

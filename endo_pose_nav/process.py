@@ -1,5 +1,6 @@
 """What every program of ours does around its work."""
 
+import os
 import signal
 import sys
 from collections.abc import Iterator
@@ -27,5 +28,8 @@ def use_one_thread() -> None:
     import scipy.linalg  # noqa: F401 - brings the BLAS that Numba calls, which must be loaded to be limited
     from threadpoolctl import threadpool_limits
 
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # for PyTorch, if it is imported later
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)
     cv2.setNumThreads(1)
     threadpool_limits(1, "blas")

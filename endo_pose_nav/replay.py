@@ -10,8 +10,10 @@ from endo_pose_nav.airway.loading import load_surface
 from endo_pose_nav.airway.scene import Scene
 from endo_pose_nav.config import Config
 from endo_pose_nav.errors import NavError
+from endo_pose_nav.evaluation.report import Report
 from endo_pose_nav.evaluation.results import Summary, write_results
 from endo_pose_nav.navigator import Navigator, Result
+from endo_pose_nav.networks.questions import local_networks
 from endo_pose_nav.recording.bags import Bag, read_bag
 from endo_pose_nav.recording.topics import describe_topics, input_topics
 
@@ -26,9 +28,10 @@ def replay(bag_path: Path, config: Config, out: Path, watch: Watcher = _progress
     """Write refined.tum, tracker.tum, frames.csv, report.html and config.yaml into `out`."""
     with read_bag(bag_path) as bag:
         frames = bag.count([input_topics(bag, config)["image"]])
-        navigator = Navigator(Scene(load_surface(config.airway)), config)
+        scene, ask = Scene(load_surface(config.airway)), local_networks(config)
+        navigator = Navigator(scene, config, ask=ask)
         results = watch(run(bag, navigator), frames)
-        return write_results(results, navigator.scene, config, out, str(bag_path), navigator.skipped)
+        return write_results(results, Report(scene, config.cues, ask), config, out, str(bag_path), navigator.skipped)
 
 
 def run(bag: Bag, navigator: Navigator) -> Iterator[Result]:

@@ -7,6 +7,7 @@ from hypothesis import settings
 from endo_pose_nav.airway.loading import load_surface
 from endo_pose_nav.airway.scene import Scene
 from endo_pose_nav.config import build_config
+from endo_pose_nav.networks.questions import local_networks
 from endo_pose_nav.process import use_one_thread
 from endo_pose_nav.replay import replay
 from endo_pose_nav.simulation.procedure import Procedure, simulate
@@ -41,6 +42,11 @@ def config(recording):
 @pytest.fixture(scope="session")
 def scene(config):
     return Scene(load_surface(config.airway))
+
+
+@pytest.fixture(scope="session")
+def networks(config):
+    return local_networks(config)
 
 
 @pytest.fixture(scope="session")

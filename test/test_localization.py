@@ -15,15 +15,16 @@ from endo_pose_nav.errors import BadMessageError
 from endo_pose_nav.geometry.camera import Camera
 from endo_pose_nav.geometry.poses import DEG, MM, exp, moved, rigid, step_between
 from endo_pose_nav.geometry.timeline import Timeline
+from endo_pose_nav.localization.advisor import Advisor, Proposal
 from endo_pose_nav.localization.correction import Correction
-from endo_pose_nav.localization.cues import Hints
 from endo_pose_nav.localization.estimate import State, bound95
 from endo_pose_nav.localization.field import FieldFinder
 from endo_pose_nav.localization.fits import Fit
 from endo_pose_nav.localization.lag import LagEstimator
 from endo_pose_nav.localization.localizer import Localizer
 from endo_pose_nav.localization.stamps import StampGuard
-from endo_pose_nav.localization.viewer import Frame
+from endo_pose_nav.localization.viewer import Frame, Viewer
+from endo_pose_nav.networks.questions import NoAnswerError
 from endo_pose_nav.recording.images import decode_image
 from endo_pose_nav.recording.messages import camera_of
 from endo_pose_nav.recording.trajectories import read_tum
@@ -38,8 +39,8 @@ def view(short):
     return Frame(0.0, decode_image(messages_of(short, IMAGE)[0]), camera), read_tum(short / "truth.tum").poses[0]
 
 
-def located(scene, config, frame, tracked):
-    localizer = Localizer(scene, changed(config, {"single_frame": True}))
+def located(scene, config, frame, tracked, ask=None):
+    localizer = Localizer(scene, changed(config, {"single_frame": True}), ask=ask)
     localizer.on_sample(frame.stamp, tracked)
     return localizer.on_frame(frame)
 
@@ -67,21 +68,67 @@ def test_nothing_depends_on_one_channel_or_gamma(scene, config, view, look):
     assert distance_mm(located(scene, config, frame, moved(truth, OFF)).pose, truth) < 1
 
 
-def test_depth_of_any_scale_can_stand_in_for_shading(scene, config, view, short):
-    frame, truth = view
-    depth = 7.0 * cv2.imread(str(short / "depth" / "00000.png"), cv2.IMREAD_UNCHANGED)
-    flat = replace(frame, image=(frame.image > 30).astype(np.uint8) * 128, hints=Hints(depth=depth))
-    estimate = located(scene, changed(config, {"cues.shading": False}), flat, moved(truth, OFF))
-    assert estimate.cues == ("depth",)
-    assert distance_mm(estimate.pose, truth) < 1
-
-
-def test_a_proposal_is_a_start_or_with_alignment_off_the_answer(scene, config, view):
+def test_a_proposal_is_a_start_or_with_alignment_off_the_answer(scene, config, view, monkeypatch):
     frame, truth = view
     tracked = moved(truth, np.array([0, 0, 0, 0, 0, 100 * DEG]))  # too far round for the search alone
-    hinted, config = replace(frame, hints=Hints(proposal=truth)), changed(config, {"tracker.error_deg": 60})
-    assert np.linalg.norm(step_between(truth, located(scene, config, hinted, tracked).pose)[3:]) < 2.5 * DEG
-    assert located(scene, changed(config, {"align.enabled": False}), hinted, tracked).pose == pytest.approx(truth)
+    monkeypatch.setattr(Advisor, "proposal", lambda *_: Proposal(truth, None, None, None))
+    config = changed(config, {"tracker.error_deg": 60})
+    assert np.linalg.norm(step_between(truth, located(scene, config, frame, tracked).pose)[3:]) < 2.5 * DEG
+    assert located(scene, changed(config, {"align.enabled": False}), frame, tracked).pose == pytest.approx(truth)
+
+
+def test_depth_of_any_scale_can_stand_in_for_shading(scene, config, view, networks):
+    def ask(question, given):
+        return {name: 7 * x if name == "depths" else x for name, x in networks(question, given).items()}
+
+    frame, truth = view
+    config = changed(config, {"cues.shading": False, "cues.daapnet": False})
+    estimate = located(scene, config, frame, moved(truth, OFF), ask)
+    assert (estimate.cues, distance_mm(estimate.pose, truth) < 2) == (("depth",), True)
+
+
+def test_depth_is_scaled_to_metres_by_the_airway(scene, config, view, short, networks):
+    (frame, truth), advisor = view, Advisor(scene, config.cues, networks)
+    depth = advisor.in_metres(advisor.depth(Viewer(scene, config).sight(frame, None)), truth)
+    true = cv2.imread(str(short / "depth" / "00000.png"), cv2.IMREAD_UNCHANGED) * 0.01 * MM
+    ratios = depth.window.spread(depth.cells, frame.camera)[true > 0] / true[true > 0]
+    assert np.isfinite(ratios).mean() > 0.9
+    assert np.nanmean(np.abs(ratios - 1)) < 0.13
+
+
+def test_prism_tells_the_motion_between_two_frames(scene, config, view, short, networks):
+    (frame, _), poses, viewer = view, read_tum(short / "truth.tum").poses, Viewer(scene, config)
+    sights = [viewer.sight(replace(frame, image=decode_image(m)), None) for m in messages_of(short, IMAGE)]
+    advisor, still, left = Advisor(scene, config.cues, networks), [], []
+    for n in range(0, 50, 5):
+        still.append(step_between(poses[n], poses[n + 8]))
+        left.append(step_between(advisor.stepped(sights[n], poses[n], sights[n + 8]), poses[n + 8]))
+    for part in (np.s_[:, :3], np.s_[:, 3:]):
+        assert np.linalg.norm(np.array(left)[part]) < 0.7 * np.linalg.norm(np.array(still)[part])
+
+
+def test_failing_networks_leave_the_shading_and_show_in_the_cues(scene, config, view, networks):
+    def ask(question, given):
+        if 1 < stamp < 2:
+            raise NoAnswerError("The GPU has gone.")
+        return networks(question, given)
+
+    (frame, truth), rng, localizer, seen = view, np.random.default_rng(0), Localizer(scene, config, ask=ask), {}
+    for stamp in np.arange(30) / 10:
+        localizer.on_sample(stamp, moved(truth, OFF))
+        image = cv2.add(frame.image, rng.integers(0, 3, frame.image.shape, np.uint8))
+        estimate = localizer.on_frame(Frame(stamp, image, frame.camera))
+        seen[stamp] = estimate.state, estimate.cues[:2], localizer.advisor.problem
+    assert seen[1.9] == (State.TRACKING, ("shading",), "The GPU has gone.")
+    assert seen[0.9] == seen[2.9] == (State.TRACKING, ("shading", "depth"), "")
+
+
+def test_a_panel_that_touches_the_field_is_left_out(view):
+    rng, image = np.random.default_rng(0), cv2.resize(view[0].image[30:100, 30:100], (200, 200))
+    panel = cv2.blur(rng.integers(20, 60, (200, 150, 3), np.uint8), (9, 9))
+    panel[:, 100:] = 0
+    field = FieldFinder().update(np.hstack([np.maximum(image, 100), panel]))
+    assert field.mean() == pytest.approx(200 / 350, abs=0.03)
 
 
 def test_a_plain_tube_never_claims_to_know_how_deep_the_scope_is(config):

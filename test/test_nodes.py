@@ -128,8 +128,9 @@ def test_outputs_follow_the_contract_and_a_recording_plays_again(graph, short, c
         graph.listen(CameraInfo, f"{topics.VIRTUAL}/camera_info"),
     )
     pairs, markers = graph.listen(Image, topics.COMPARISON), graph.listen(MarkerArray, topics.MARKERS, topics.LATCHED)
+    seen, masks = graph.listen(Image, f"{topics.DEPTH}/image"), graph.listen(Image, topics.ATTENTION)
     stack = programs(config, str(rewritten(short, tmp_path / "bag", with_nans)), str(tmp_path / "again"))
-    running = graph.start(stack, "renderer", "localizer", "record")
+    running = graph.start(stack, "renderer", "localizer", "inference", "record")
     graph.until(lambda: markers and graph.statuses)
     player = graph.start(stack, "play")["play"]
     graph.until(lambda: player.poll() is not None)
@@ -155,11 +156,15 @@ def test_outputs_follow_the_contract_and_a_recording_plays_again(graph, short, c
 
     assert (depths[-1].encoding, depths[-1].width, pairs[-1].width) == ("32FC1", infos[-1].width, 2 * infos[-1].width)
     assert 2 * MM < np.nanmedian(np.frombuffer(depths[-1].data, np.float32)) < 30 * MM
+    assert (seen[-1].encoding, seen[-1].width, masks[-1].encoding) == ("32FC1", infos[-1].width, "rgb8")
+    own, virtual = (np.frombuffer(m.data, np.float32) for m in (seen[-1], depths[-1]))
+    assert np.nanmedian(own / virtual) == pytest.approx(1, abs=0.25)
     assert len(markers[0].markers[0].points) > 30_000
     assert len(paths[-1].poses) > 2
     last = {s.name: {v.key: v.value for v in s.values} for report in reports for s in report.status}
     assert "nan" in last["localizer"]["tracker skipped"]
     assert POSE in last["record"]["topics"]
+    assert last["inference"]["depth (ms)"]
     assert last["renderer"]["airway"] == scene.surface.hash
 
     with read_bag(tmp_path / "again") as bag:
@@ -242,7 +247,7 @@ class Robot:
             sample = PoseWithCovarianceStamped(header=conversions.header(time.time(), "em_tracker"))
             sample.pose.pose = conversions.pose_message(self._tracker_from_ct @ self.pose)
             self._tracker.publish(sample)
-            image, _ = self._scope.film(self._scene, self.pose, 0, None)
+            image = self._scope.film(self._scene, self.pose, 0, None).image
             self._video.publish(conversions.image_message(sample.header, image * (not self.blind)))
 
 
@@ -274,9 +279,35 @@ def test_the_example_controller_reaches_its_target_and_stops_when_in_doubt(graph
     graph.until(lambda: graph.statuses[-1].relocalizations > count and graph.statuses[-1].error_bound_mm > 20, 5)
 
 
+def test_the_pose_outlives_an_inference_node_that_hangs_or_dies(graph, recording, config, scene):
+    Robot(graph, scene, camera_of(messages_of(recording, INFO)[0]), read_tum(recording / "truth.tum").poses[0])
+    reports = graph.listen(DiagnosticArray, "/diagnostics")
+    inference = graph.start(programs(changed(config, {"airway.wall_offset_mm": 0})), "localizer", "inference")[
+        "inference"
+    ]
+
+    def tracks(with_depth):
+        graph.until(lambda: graph.statuses and ("depth" in graph.statuses[-1].cues) == with_depth)
+        graph.until(lambda: graph.statuses[-1].state == TRACKING)
+        graph.statuses.clear()
+        graph.wait(1.5)
+        return len(graph.statuses) > 15 and all(status.state != LOST for status in graph.statuses)
+
+    assert tracks(with_depth=True)
+    inference.send_signal(signal.SIGSTOP)
+    assert tracks(with_depth=False)
+    inference.send_signal(signal.SIGCONT)
+    assert tracks(with_depth=True)
+    inference.kill()
+    assert tracks(with_depth=False)
+    assert graph.statuses[-1].cues == ["shading"]
+    assert "inference node" in [s.message for report in reports for s in report.status if s.name == "localizer"][-1]
+
+
 def test_rviz_shows_only_topics_that_we_publish():
     shown = set(re.findall(r"Value: (navigation/\S+)", shared_file("config", "navigation.rviz").read_text()))
-    assert shown == {topics.MARKERS, topics.POSE, topics.COMPARISON, f"{topics.PATH}/tracker", f"{topics.PATH}/refined"}
+    images = {topics.COMPARISON, topics.ATTENTION, f"{topics.DEPTH}/image"}
+    assert shown == {topics.MARKERS, topics.POSE, f"{topics.PATH}/tracker", f"{topics.PATH}/refined", *images}
 
 
 @pytest.mark.skipif(not shutil.which("ros2"), reason="the ROS 2 wheels have no ros2 launch")

@@ -63,7 +63,7 @@ def test_the_results_stand_alone(replayed, config):
     assert load_config(replayed / "config.yaml") == config
     page = (replayed / "report.html").read_text()
     assert not re.search(r"<(script|link|img)[^>]* (src|href)=\"(?!data:)", page[page.index("</script>") :])
-    assert page.count('alt="uncorrected view"') == page.count('alt="refined view"') >= 6
+    assert page.count('alt="uncorrected"') == page.count('alt="refined"') == page.count('attention" src') >= 6
 
 
 def test_cutting_the_bag_short_changes_no_earlier_row(replay_edited, recording, replayed):

@@ -9,8 +9,10 @@ from endo_pose_nav.cli import options
 
 
 def evaluate(
-    estimate: Annotated[Path, typer.Argument(metavar="ESTIMATE", help="A TUM file, or the folder of a replay.")],
-    truth: Annotated[Path, typer.Argument(metavar="TRUTH", help="A TUM file, or a folder with a truth.tum.")],
+    estimate: Annotated[
+        Path, typer.Argument(metavar="ESTIMATE", help="A TUM file, or the folder of a `replay` or a `depth`.")
+    ],
+    truth: Annotated[Path, typer.Argument(metavar="TRUTH", help="A TUM file, or a folder with truth.tum or depth/.")],
     out: options.Out,
     tracker: Annotated[
         Path | None,
@@ -19,8 +21,13 @@ def evaluate(
         ),
     ] = None,
 ) -> None:
-    """Score a trajectory against the truth, beside the uncorrected tracker."""
+    """Score a trajectory against the truth, beside the uncorrected tracker; or score depth maps."""
+    from endo_pose_nav.evaluation.depth_scores import evaluate_depth, holds_depth_maps
     from endo_pose_nav.evaluation.evaluate import evaluate
 
-    print(evaluate(estimate, truth, out, tracker))
-    print(f"Report: {out / 'evaluation.html'}")
+    if holds_depth_maps(estimate):
+        print(evaluate_depth(estimate, truth, out))
+        print(f"Report: {out / 'depth_evaluation.html'}")
+    else:
+        print(evaluate(estimate, truth, out, tracker))
+        print(f"Report: {out / 'evaluation.html'}")

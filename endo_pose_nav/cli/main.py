@@ -4,7 +4,7 @@ import logging
 
 import typer
 
-from endo_pose_nav.cli import benchmark, demo, evaluate, replay, simulate
+from endo_pose_nav.cli import benchmark, demo, depth, evaluate, replay, simulate, train
 from endo_pose_nav.process import exit_on_user_error
 
 app = typer.Typer(
@@ -14,7 +14,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo.demo, replay.replay, evaluate.evaluate, simulate.simulate, benchmark.benchmark):
+for command in (
+    demo.demo,
+    replay.replay,
+    depth.depth,
+    evaluate.evaluate,
+    simulate.simulate,
+    train.train,
+    benchmark.benchmark,
+):
     app.command()(command)
 
 

@@ -64,9 +64,9 @@ def evaluate(estimate_path: Path, truth_path: Path, out: Path, tracker_path: Pat
             "rotation error (°)": {n: (times, np.linalg.norm(e.deg, axis=1)) for n, (times, e) in lines.items()},
         }
     )
-    page = pages.render(
-        "evaluation.html", title=f"{estimate_path} against {truth_path}", result=evaluation, chart=chart
-    )
+    note = "Nothing is aligned. The axes are the true camera's: x right, y down, z forward."
+    title = f"{estimate_path} against {truth_path}"
+    page = pages.render("evaluation.html", title=title, result=evaluation, chart=chart, note=note)
     about = {
         "estimate_file": os.path.relpath(estimate_path, out),
         "matched": evaluation.matched,

@@ -9,11 +9,17 @@ import numpy as np
 
 from endo_pose_nav.airway.renderer import Renderer
 from endo_pose_nav.airway.scene import Scene
+from endo_pose_nav.config import CuesConfig
 from endo_pose_nav.evaluation import pages
+from endo_pose_nav.evaluation.pictures import coloured_attention, coloured_depth
 from endo_pose_nav.geometry.camera import Camera
 from endo_pose_nav.geometry.poses import MM, Array
+from endo_pose_nav.localization.advisor import Advisor
 from endo_pose_nav.localization.estimate import Estimate, State
+from endo_pose_nav.localization.field import FieldFinder
+from endo_pose_nav.localization.viewer import Frame, Sight
 from endo_pose_nav.navigator import Result
+from endo_pose_nav.networks.questions import Ask
 from endo_pose_nav.recording.images import to_jpeg
 
 _VIEW_SIZE = 256
@@ -41,8 +47,8 @@ class EvenSample(Generic[_Item]):
 class Report:
     """Collects what the page shows while a run goes by."""
 
-    def __init__(self, scene: Scene) -> None:
-        self._scene = scene
+    def __init__(self, scene: Scene, cues: CuesConfig, ask: Ask | None) -> None:
+        self._scene, self._advisor = scene, Advisor(scene, cues, ask)
         self._estimates: EvenSample[Estimate] = EvenSample(4000)
         self._views: EvenSample[tuple[Estimate, Camera, Array]] = EvenSample(12)
         self._reasons: Counter[str] = Counter()
@@ -123,12 +129,25 @@ class Report:
         return chart
 
     def _comparisons(self) -> list[dict[str, Any]]:
-        renderers = {camera: Renderer(self._scene, camera) for camera in {view[1] for view in self._views.items}}
+        cameras = {camera for _, camera, _ in self._views.items}
+        renderers, finders = {c: Renderer(self._scene, c) for c in cameras}, {c: FieldFinder() for c in cameras}
+        fields = {camera: finders[camera].look(real) for _, camera, real in self._views.items}
         views = []
         for estimate, camera, real in self._views.items:
-            virtual = [renderers[camera].render(p).image for p in (estimate.tracked, estimate.pose) if p is not None]
-            images = [base64.b64encode(to_jpeg(image).tobytes()).decode() for image in (real, *virtual)]
-            views.append(
-                {"time": estimate.stamp - self._estimates.items[0].stamp, "estimate": estimate, "images": images}
-            )
+            poses = {"uncorrected": estimate.tracked, "refined": estimate.pose}
+            images = {"real": real} | {n: renderers[camera].render(p).image for n, p in poses.items() if p is not None}
+            if (field := fields[camera]) is not None and estimate.pose is not None:
+                images |= self._insights(Sight(Frame(estimate.stamp, real, camera), field), estimate.pose)
+            encoded = {name: base64.b64encode(to_jpeg(image).tobytes()).decode() for name, image in images.items()}
+            time = estimate.stamp - self._estimates.items[0].stamp
+            views.append({"time": time, "estimate": estimate, "images": encoded})
         return views
+
+    def _insights(self, sight: Sight, pose: Array) -> dict[str, Array]:
+        images, camera = {}, sight.frame.camera
+        if depth := self._advisor.depth(sight):
+            images["PRISM's depth"] = coloured_depth(depth.window.spread(depth.cells, camera))
+        if proposal := self._advisor.proposal(sight, pose, 1):
+            real = coloured_attention(proposal.pictures[1:], proposal.masks[1:])
+            images["DaAPNet's attention"] = proposal.window.spread(real, camera, 0)
+        return images

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from endo_pose_nav.airway.scene import Scene
 from endo_pose_nav.config import WRITTEN_BY_US, Config
 from endo_pose_nav.errors import NavError
 from endo_pose_nav.evaluation.evaluate import evaluation_of
@@ -39,7 +38,7 @@ class Summary:
 
 def write_results(
     results: Iterable[Result],
-    scene: Scene,
+    report: Report,
     config: Config,
     out: Path,
     title: str,
@@ -47,7 +46,7 @@ def write_results(
     more: Mapping[str, str] | None = None,
 ) -> Summary:
     """Stream the results to disk. `skipped` is read once they have ended; `more` names further files and their text."""
-    summary, report = Summary(skipped=skipped), Report(scene)
+    summary = Summary(skipped=skipped)
     with (
         staged(out, outdated_by_a_run(out)) as folder,
         (folder / "refined.tum").open("w") as refined,

@@ -24,7 +24,11 @@ _PROBE_PRIOR = np.diag(np.array([10 * MM] * 3 + [1 * DEG] * 3 + [0.1 * MM]) ** -
 
 
 class Aligner:
-    """Aligns one frame, given as cues."""
+    """Aligns one frame, given as cues.
+
+    The first cue alone says how well a pose fits, so that frames with and without the second can be compared, and a
+    network that sees an airway in anything cannot vouch for a pose. The second adds its residuals on the fine grid.
+    """
 
     def __init__(self, scene: Scene, pyramid: Pyramid, cues: Sequence[Cue]) -> None:
         self.scene, self.cues = scene, cues
@@ -81,7 +85,8 @@ class Aligner:
 
         along = times(fits.information, weakest)
         old = along / ((along * weakest).sum(axis=1, keepdims=True) + 1e-9)
-        new = axis * _PROBE_SAMPLES * stiffness**3 / (stiffness**2 + _PROBE_NOISE**2) / _PROBE**2
+        samples = _PROBE_SAMPLES * self.cues[0].trust
+        new = axis * samples * stiffness**3 / (stiffness**2 + _PROBE_NOISE**2) / _PROBE**2
         fits.pull -= old * (fits.pull * weakest).sum(axis=1, keepdims=True) + new * _PROBE * slope / stiffness
         fits.information += new[:, :, None] * axis[:, None, :] - old[:, :, None] * along[:, None, :]
         fits.sharpness, fits.axes = bend[:, 0], axis[:, :3]
@@ -93,12 +98,13 @@ class Aligner:
     def _linearise(self, fits: Fits, level: int) -> None:
         grid = self._pyramid.grids[level]
         hits = self.scene.cast(fits.poses, grid.rays)
-        fits.information[:], fits.pull[:], fits.misfits[:] = 0, 0, 1
-        for n, (cue, (light_information, light_mean)) in enumerate(zip(self.cues, self._light_priors, strict=True)):
+        fits.information[:], fits.pull[:] = 0, 0
+        for n, cue in enumerate(self.cues if level == FINE else self.cues[:1]):
+            (light_information, light_mean), samples = self._light_priors[n], _SAMPLES[level] * cue.trust
             linear = np.zeros((len(fits), COLUMNS))
             linear[:, WALL], linear[:, LIGHT:CUE] = fits.walls, fits.lights[:, n]
             sums, misfits = residuals.normal_equations(
-                *hits, *grid, cue.values[level], cue.setback, cue.expected, cue.spread, linear, _SAMPLES[level]
+                *hits, *grid, cue.values[level], cue.setback, cue.expected, cue.spread, linear, samples
             )
             fits.lights[:, n] = linear[:, LIGHT:CUE]
             pull = sums[:, :, CUE] - times(sums, linear)
@@ -108,4 +114,5 @@ class Aligner:
             absorbed = coupling @ np.linalg.inv(sums[:, LIGHT:CUE, LIGHT:CUE] + np.diag(light_information))
             fits.information += sums[:, :LIGHT, :LIGHT] - absorbed @ coupling.transpose(0, 2, 1)
             fits.pull += pull[:, :LIGHT] - times(absorbed, light_pull)
-            fits.misfits *= misfits ** (1 / len(self.cues))
+            if n == 0:
+                fits.misfits[:] = misfits

@@ -7,7 +7,7 @@ import numpy as np
 
 from endo_pose_nav.airway.scene import Scene
 from endo_pose_nav.config import Config
-from endo_pose_nav.geometry.poses import DEG, MM, Array, both_axes, separation, step_between
+from endo_pose_nav.geometry.poses import DEG, MM, Array, both_axes, moved, separation, step_between
 from endo_pose_nav.geometry.timeline import Motion
 from endo_pose_nav.localization.correction import Correction
 from endo_pose_nav.localization.estimate import TRACKING_BOUND_DEG, TRACKING_BOUND_MM, Estimate, State, bound95
@@ -39,6 +39,7 @@ class Belief:
     lag: float = 0.0
     lag_variance: float = 0.0
     cues: tuple[str, ...] = ()
+    proposed: Array | None = None  # with alignment off: the step from the tracker's pose to DaAPNet's proposal
 
     def predicted(self, stamp: float, tracked: Array) -> "Belief":
         """At a new frame, before it has been looked at."""
@@ -106,7 +107,7 @@ class Belief:
     def _corrected(self, stamp: float, tracked: Array) -> tuple[Array, Array]:
         """The leader's pose, with a covariance that also spans its rivals."""
         if not self.hypotheses:
-            return tracked, self._unproven(stamp, tracked)
+            return tracked if self.proposed is None else moved(tracked, self.proposed), self._unproven(stamp, tracked)
         leader, *rivals = self.hypotheses
         correction = (
             leader.correction.predicted(stamp, tracked) if stamp > leader.correction.stamp else leader.correction

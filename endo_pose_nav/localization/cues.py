@@ -1,6 +1,5 @@
 """Evidence about the pose, brought into the one form that the aligner compares with the airway."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import cv2
@@ -13,15 +12,7 @@ from endo_pose_nav.localization.grids import FINE, Pyramid
 _CLIPPED = 246
 _BLACK = 6.0  # added before the logarithm, so that noise in the dark counts for little
 _SHADING = np.array([-0.7, 0.05, 0.35]), np.array([0.3, 0.15, 0.2])
-_DEPTH = np.array([1.0, 0.0, 0.0]), np.array([0.1, 0.03, 0.01])
-
-
-@dataclass(frozen=True)
-class Hints:
-    """What networks say of a frame. The localizer works with any part of it, or none."""
-
-    depth: Array | None = None  # depth along z over the whole raw image, at any size and scale; NaN where unknown
-    proposal: Array | None = None  # `ct_from_camera`: the pose of a virtual view, moved by the predicted offset
+_DEPTH = np.array([1.0, 0.0, 0.0]), np.array([0.25, 0.15, 0.15]), 0.2  # a network's errors are alike over wide parts
 
 
 class Cue(NamedTuple):
@@ -32,16 +23,16 @@ class Cue(NamedTuple):
     The coefficients are solved in each frame; `expected` and `spread` are the prior of a, b and c.
     """
 
-    name: str
     values: list[Array]
     setback: float
     expected: Array
     spread: Array
+    trust: float = 1.0  # how much its samples count, beside the shading's
 
 
 def shading_cue(image: Array, pyramid: Pyramid) -> Cue | None:
     """The frame's brightness, or None if most of it is blown out."""
-    cells = np.ascontiguousarray(pyramid.shrink(image).transpose(2, 0, 1))
+    cells = np.ascontiguousarray(pyramid.window.shrink(image).transpose(2, 0, 1))
     inside = pyramid.grids[FINE].rows >= 0
     clipped = (cells >= _CLIPPED) & inside
     shares = np.count_nonzero(clipped, axis=(1, 2)) / max(inside.sum(), 1)
@@ -51,7 +42,7 @@ def shading_cue(image: Array, pyramid: Pyramid) -> Cue | None:
         return None
     logs = np.log(cells[usable] + np.float32(_BLACK))
     values = np.where(valid, np.einsum("c,cyx->yx", _plainest_mix(logs, valid), logs), np.float32(np.nan))
-    return Cue("shading", pyramid.levels(values), LIGHT_SETBACK, *_SHADING)
+    return Cue(pyramid.levels(values), LIGHT_SETBACK, *_SHADING)
 
 
 def _plainest_mix(logs: Array, valid: Array) -> Array:
@@ -66,9 +57,9 @@ def _plainest_mix(logs: Array, valid: Array) -> Array:
 
 
 def depth_cue(depth: Array, pyramid: Pyramid) -> Cue:
-    """A depth map of unknown scale."""
-    logs = np.log(np.where(np.isfinite(depth) & (depth > 0), depth, np.nan).astype(np.float32))
-    values = pyramid.shrink(cv2.resize(logs, (pyramid.camera.width, pyramid.camera.height)))
+    """Depth along z, of unknown scale, over the field's window at any size."""
+    values = cv2.resize(np.log(depth), (pyramid.window.size,) * 2, interpolation=cv2.INTER_AREA)
     fine = pyramid.grids[FINE]
+    values[fine.rows < 0] = np.nan
     values[fine.rows >= 0] -= np.log(fine.rays[:, 2])  # from depth along z to range
-    return Cue("depth", pyramid.levels(values), 0.0, *_DEPTH)
+    return Cue(pyramid.levels(values), 0.0, *_DEPTH)

@@ -20,7 +20,7 @@ class Fit(NamedTuple):
     wall: float
     information: Array  # (7, 7) of the video alone
     pull: Array  # (7,) the information times the step that the video still asks for
-    misfit: float  # the share of the cues' detail that the airway does not explain
+    misfit: float  # the share of the first cue's detail that the airway does not explain
     sharpness: float  # how much the log misfit rises to either side, along the weakest direction
     axis: Array  # (3,) that direction
     surprise: float  # squared Mahalanobis distance from the prior
@@ -29,7 +29,7 @@ class Fit(NamedTuple):
     @property
     def explains(self) -> bool:
         """Whether the airway accounts for the frame at all. A red-out is explained by a vignette alone."""
-        contrast = np.abs(self.lights[:, 0]).max()
+        contrast = abs(self.lights[0, 0])
         return bool(self.misfit < _WORST_MISFIT and contrast > _LEAST_CONTRAST and self.surprise < _MOST_SURPRISE)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from endo_pose_nav.geometry.camera import Camera
 from endo_pose_nav.geometry.poses import Array
+from endo_pose_nav.geometry.window import Window
 
 FINE, MEDIUM, COARSE = range(3)
 
@@ -32,24 +33,10 @@ class Pyramid:
     """A fine, a medium and a coarse grid over the scope's field."""
 
     def __init__(self, camera: Camera, field: Array, size: int) -> None:
-        self.camera, self.field = camera, field
-        mask = cv2.resize(field.astype(np.uint8) * 255, (camera.width, camera.height))
-        left, top, width, height = cv2.boundingRect(mask)
-        self._box = np.s_[top : top + height, left : left + width]
+        self.window = Window(camera, field, size)
         self._sizes = size, size // 2, size * 5 // 16
-        view = camera.cropped(left, top, width, height)
-        masks = self.levels(self.shrink(mask))
-        self.grids = [Grid.of(view.resized(*level.shape), level > 250) for level in masks]
-
-    def shrink(self, image: Array) -> Array:
-        """An image of the camera's size, averaged over the fine grid's cells."""
-        image, size = image[self._box], self._sizes[FINE]
-        # Halving is OpenCV's only fast way to average, so the image is first sampled to a power of two.
-        halvings = 1 if max(image.shape[:2]) <= 4 * size else 2
-        image = cv2.resize(image, (size << halvings,) * 2)
-        for _ in range(halvings):
-            image = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-        return image
+        masks = self.levels(self.window.coverage)
+        self.grids = [Grid.of(self.window.view.resized(*level.shape), level > 250) for level in masks]
 
     def levels(self, fine: Array) -> list[Array]:
         """Values on the fine grid, and averaged over each coarser one."""

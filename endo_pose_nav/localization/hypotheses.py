@@ -89,8 +89,8 @@ def follow(hypotheses: list[Hypothesis], aligner: Aligner, tracked: Array, dt: f
         np.array([h.correction.uncertainty(pose) for h, pose in zip(hypotheses, poses, strict=True)]) + _SLACK,
     )
     for row, hypothesis in enumerate(hypotheses):
-        if hypothesis.fit.explains and hypothesis.fit.lights.shape == fits.lights[row].shape:
-            fits.lights[row] = hypothesis.fit.lights
+        if hypothesis.fit.explains:
+            fits.lights[row, 0] = hypothesis.fit.lights[0]
     if dt > 0.2 or not hypotheses[0].fit.explains:
         aligner.improve(fits, MEDIUM, 2)
     aligner.settle(fits)

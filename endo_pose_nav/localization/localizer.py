@@ -12,8 +12,10 @@ from endo_pose_nav.airway.scene import Scene
 from endo_pose_nav.config import Config
 from endo_pose_nav.errors import NavError
 from endo_pose_nav.geometry.camera import Camera
-from endo_pose_nav.geometry.poses import MM, Array, rigid
-from endo_pose_nav.geometry.timeline import Motion, Timeline
+from endo_pose_nav.geometry.poses import MM, Array, rigid, step_between
+from endo_pose_nav.geometry.timeline import Timeline
+from endo_pose_nav.localization.advisor import Advisor, Depth
+from endo_pose_nav.localization.aligner import Aligner
 from endo_pose_nav.localization.belief import Belief
 from endo_pose_nav.localization.bridge import Bridge
 from endo_pose_nav.localization.correction import Correction
@@ -21,30 +23,35 @@ from endo_pose_nav.localization.estimate import VIDEO_ALONE, Estimate
 from endo_pose_nav.localization.hypotheses import challenge, follow
 from endo_pose_nav.localization.jolts import JoltWatch
 from endo_pose_nav.localization.lag import LagEstimator
-from endo_pose_nav.localization.viewer import BlindError, Frame, Viewer
+from endo_pose_nav.localization.viewer import BlindError, Frame, Sight, Viewer
+from endo_pose_nav.networks.questions import Ask
 
 _TRACKER_SMOOTHING = 0.035  # s
 _SEARCH_SURE, _SEARCH_IN_DOUBT, _SEARCH_IN_VAIN = 3.0, 0.5, 1.5  # s between wide searches
 _SEARCH_SLIPPED = 0.2
 _IN_VAIN = 20  # searches without a confirmed frame
+_PASSES_AS_START, _PASSES_AS_ANSWER = 2, 6  # of DaAPNet
 
 
 class Localizer:
     """One thread may take the samples while another takes the frames: a sample never waits for the video."""
 
-    def __init__(self, scene: Scene, config: Config, relocalizations: int = 0) -> None:
-        self._config = config
+    def __init__(self, scene: Scene, config: Config, relocalizations: int = 0, ask: Ask | None = None) -> None:
+        """Without `ask` there are no networks, and it works from the shading alone."""
+        self._config, self._ask = config, ask
         self._wall = Scene(scene.surface.widened(config.airway.wall_offset_mm * MM))
         self._begin(relocalizations)
 
     def _begin(self, relocalizations: int) -> None:
         self._viewer = Viewer(self._wall, self._config)
+        self.advisor = Advisor(self._wall, self._config.cues, self._ask)
+        self.latest: tuple[Sight | None, Depth | None] = None, None  # the last frame looked at, and its depth
         self._tracker = Timeline(0.0 if self._config.single_frame else _TRACKER_SMOOTHING)
         self._belief = Belief(self._wall, self._config, relocalizations=relocalizations)
         self._jolts = JoltWatch(self._config.tracker)
         self._lag = LagEstimator()
         self._bridge: Bridge | None = None
-        self._searched = self._aligned_at = -math.inf
+        self._searched = self._aligned_at = self._depth_at = -math.inf
         self._searches, self._began = 0, math.inf
 
     def restarted(self) -> "Localizer":
@@ -60,6 +67,7 @@ class Localizer:
             raise NavError(f"{self._config.airway.path} encloses no lumen that a scope could enter.")
         pose, camera = rigid(np.eye(3), points[radii.argmax()]), Camera(64, 64, 32, 32, 31.5, 31.5)
         rehearsal = self.restarted()
+        rehearsal.advisor = Advisor(self._wall, self._config.cues, None)
         rehearsal.on_sample(0.0, pose)
         rehearsal.on_frame(Frame(0.0, Renderer(self._wall, camera).render(pose).image, camera))
 
@@ -88,22 +96,21 @@ class Localizer:
     def on_frame(self, frame: Frame) -> Estimate:
         """Update the correction from one video frame."""
         if self._config.single_frame:
-            self._searched, self._bridge = -math.inf, None
+            self._searched, self._depth_at, self._bridge = -math.inf, -math.inf, None
         before = Belief(self._wall, self._config) if self._config.single_frame else self._belief
         motion = self._tracker.at(frame.stamp, before.lag)
         if motion is None:
             return self._without_tracker(frame.stamp, frame)
         belief = before.predicted(frame.stamp, motion.pose)
-        if not self._config.align.enabled:
-            self._belief = replace(belief, doubt="alignment is switched off")
-            return self._proposed(frame, motion)
+        sight = None
         try:
-            belief = self._aligned(belief, frame, motion.pose, frame.stamp - self._aligned_at)
+            sight = self._viewer.sight(frame, motion.pose)
+            belief = (self._aligned if self._config.align.enabled else self._proposed)(belief, sight, motion.pose)
         except BlindError as blind:
-            belief = replace(belief, doubt=str(blind))
+            belief = replace(belief, doubt=str(blind), proposed=None)
         self._belief, self._aligned_at = belief, frame.stamp
         estimate = belief.estimate(frame.stamp, motion, self._jolts.latest)
-        self._bridge = Bridge.after(estimate, belief.hypotheses[0]) if belief.hypotheses else None
+        self._bridge = Bridge.after(estimate, belief.hypotheses[0], sight) if belief.hypotheses else None
         as_stamped = self._tracker.at(frame.stamp) if belief.lag else None  # the uncorrected pose includes the lag
         return replace(estimate, tracked=as_stamped.pose) if as_stamped else estimate
 
@@ -124,8 +131,17 @@ class Localizer:
         belief = self._belief
         return replace(belief, seen=self._began) if belief.seen == -math.inf else belief
 
-    def _aligned(self, belief: Belief, frame: Frame, tracked: Array, dt: float) -> Belief:
-        aligner = self._viewer.aligner(frame, tracked)
+    def _aligner(self, sight: Sight) -> Aligner:
+        """Beside the shading, depth comes at its own rate: its errors hardly change from one frame to the next."""
+        depth, stamp, period = None, sight.frame.stamp, 0.95 / self._config.networks.depth_rate_hz
+        if not self._config.cues.shading or stamp - self._depth_at >= period:
+            depth, self._depth_at = self.advisor.depth(sight), stamp
+        self.latest = sight, depth
+        return self._viewer.aligner(sight, depth and depth.cells)
+
+    def _aligned(self, belief: Belief, sight: Sight, tracked: Array) -> Belief:
+        frame, aligner = sight.frame, self._aligner(sight)
+        dt = frame.stamp - self._aligned_at
         hypotheses = follow(list(belief.hypotheses), aligner, tracked, dt) if belief.hypotheses else []
         in_doubt = _SEARCH_IN_VAIN if self._searches > _IN_VAIN else _SEARCH_IN_DOUBT
         interval = in_doubt if belief.doubt else _SEARCH_SURE
@@ -133,22 +149,22 @@ class Localizer:
             self._searched, self._searches = frame.stamp, self._searches + 1
             firsts = [tracked, *(h.correction.apply(tracked) for h in hypotheses[:1])]
             firsts = firsts[::-1] if self._searches % 2 else firsts  # in turn around the leader and the tracker
-            if self._config.cues.daapnet and frame.hints.proposal is not None:
-                firsts.append(frame.hints.proposal)
+            is_open = belief.doubt or len(hypotheses) != 1  # at the start, in doubt, or between branches
+            if is_open and (proposal := self.advisor.proposal(sight, firsts[0], _PASSES_AS_START)):
+                firsts.append(proposal.pose)
             unknown = Correction.unknown(frame.stamp, tracked, self._config.tracker)
             hypotheses = challenge(hypotheses, unknown, aligner, tracked, firsts, 3 if self._config.single_frame else 1)
-        belief = belief.updated(hypotheses, tracked, tuple(cue.name for cue in aligner.cues), dt)
+        belief = belief.updated(hypotheses, tracked, ("shading",) * self._config.cues.shading + self.advisor.cues, dt)
         if belief.doubt or self._config.single_frame:
             return belief
         self._searches %= 2
         self._lag.add(frame.stamp, hypotheses[0].fit.pose, self._tracker)
         return replace(belief, lag=self._lag.lag, lag_variance=self._lag.variance)
 
-    def _proposed(self, frame: Frame, motion: Motion) -> Estimate:
-        estimate = self._belief.estimate(frame.stamp, motion, self._jolts.latest)
-        if estimate.pose is None or frame.hints.proposal is None or not self._config.cues.daapnet:
-            return estimate
-        return replace(estimate, pose=frame.hints.proposal, cues=("daapnet",))
+    def _proposed(self, belief: Belief, sight: Sight, tracked: Array) -> Belief:
+        self.latest, proposal = (sight, None), self.advisor.proposal(sight, tracked, _PASSES_AS_ANSWER)
+        step = proposal and step_between(tracked, proposal.pose)
+        return replace(belief, doubt="alignment is switched off", proposed=step, cues=("daapnet",) if proposal else ())
 
     def _without_tracker(self, stamp: float, frame: Frame | None) -> Estimate:
         belief, bridge, limit = self._belief, self._bridge, self._config.limits.tracker_age_s
@@ -158,5 +174,8 @@ class Localizer:
             return belief.lost(stamp, "no tracker pose at the video's stamps")
         if frame:
             with suppress(BlindError):
-                self._bridge = bridge = bridge.crossed(stamp, self._viewer.aligner(frame, None))
-        return belief.graded(stamp, bridge.pose, bridge.covariance(stamp), VIDEO_ALONE, None)
+                sight = self._viewer.sight(frame, None)
+                guess = bridge.sight and self.advisor.stepped(bridge.sight, bridge.pose, sight)
+                self._bridge = bridge = bridge.crossed(sight, self._aligner(sight), guess)
+        pose = bridge.pose if bridge.carried is None else bridge.carried
+        return belief.graded(stamp, pose, bridge.covariance(stamp), VIDEO_ALONE, None)

@@ -1,6 +1,7 @@
 """From a raw frame to an aligner that is ready to fit it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from endo_pose_nav.config import Config
 from endo_pose_nav.geometry.camera import Camera
 from endo_pose_nav.geometry.poses import DEG, MM, Array, separation
 from endo_pose_nav.localization.aligner import Aligner
-from endo_pose_nav.localization.cues import Hints, depth_cue, shading_cue
+from endo_pose_nav.localization.cues import depth_cue, shading_cue
 from endo_pose_nav.localization.field import FieldFinder
 from endo_pose_nav.localization.grids import Pyramid
 
@@ -23,7 +24,13 @@ class Frame:
     stamp: float
     image: Array
     camera: Camera
-    hints: Hints = field(default_factory=Hints)
+
+
+class Sight(NamedTuple):
+    """A frame that shows something, and the scope's field in it."""
+
+    frame: Frame
+    field: Array  # the same object for as long as the field and the camera hold
 
 
 class BlindError(Exception):
@@ -36,29 +43,33 @@ class Viewer:
     def __init__(self, scene: Scene, config: Config) -> None:
         self._scene, self._config = scene, config
         self._finder = FieldFinder()
+        self._camera: Camera | None = None
         self._pyramid: Pyramid | None = None
         self._picture: tuple[bytes, Array | None] = b"", None  # the latest, and where the tracker was when it came
         self._frozen = False
 
-    def aligner(self, frame: Frame, tracked: Array | None) -> Aligner:
-        """An aligner on the cues that are both switched on and offered."""
-        if self._pyramid and self._pyramid.camera != frame.camera:
-            self._finder, self._pyramid = FieldFinder(), None
+    def sight(self, frame: Frame, tracked: Array | None) -> Sight:
+        """The frame with its field, unless it is black or frozen."""
+        if self._camera != frame.camera:
+            self._finder, self._camera = FieldFinder(), frame.camera
         lit = self._finder.update(frame.image)
         if lit is None:
             raise BlindError("the picture is black")
-        if self._pyramid is None or self._pyramid.field is not lit:
-            self._pyramid = Pyramid(frame.camera, lit, self._config.align.grid)
-
         if not self._config.single_frame:
             self._refuse_frozen(frame.image, tracked)
-        cues = []
-        if self._config.cues.shading and (shading := shading_cue(frame.image, self._pyramid)):
-            cues.append(shading)
-        if self._config.cues.depth and frame.hints.depth is not None:
-            cues.append(depth_cue(frame.hints.depth, self._pyramid))
+        return Sight(frame, lit)
+
+    def aligner(self, sight: Sight, depth: Array | None) -> Aligner:
+        """An aligner on the shading, if that is switched on, and on the depth over the field's window, if given."""
+        if self._pyramid is None or self._pyramid.window.field is not sight.field:
+            self._pyramid = Pyramid(sight.frame.camera, sight.field, self._config.align.grid)
+        cues = [] if depth is None else [depth_cue(depth, self._pyramid)]
+        if self._config.cues.shading:
+            if (shading := shading_cue(sight.frame.image, self._pyramid)) is None:
+                raise BlindError("the picture is blown out")
+            cues.insert(0, shading)
         if not cues:
-            raise BlindError("the picture is blown out" if self._config.cues.shading else "no cue is in use")
+            raise BlindError("no cue is in use")
         return Aligner(self._scene, self._pyramid, cues)
 
     def _refuse_frozen(self, image: Array, tracked: Array | None) -> None:

@@ -19,11 +19,13 @@ from endo_pose_nav.airway.loading import load_surface
 from endo_pose_nav.airway.scene import Scene
 from endo_pose_nav.config import Config
 from endo_pose_nav.errors import NavError
+from endo_pose_nav.evaluation.report import Report
 from endo_pose_nav.evaluation.results import outdated_by_a_run, write_results
 from endo_pose_nav.geometry.timeline import Timeline
 from endo_pose_nav.localization.estimate import VIDEO_ALONE, Estimate, State
 from endo_pose_nav.msg import NavigationStatus
 from endo_pose_nav.navigator import Navigator, Result
+from endo_pose_nav.networks.questions import local_networks
 from endo_pose_nav.nodes import conversions, topics
 from endo_pose_nav.nodes.isolation import private_domain
 from endo_pose_nav.nodes.programs import Program, programs
@@ -41,7 +43,7 @@ def run_demo(bag_path: Path, config: Config, out: Path, domain: int | None) -> s
     # With alignment off, a navigator just reads the frames and the tracker; and it finds a bad bag before the run does.
     reading = config.model_copy(update={"align": config.align.model_copy(update={"enabled": False})})
     with read_bag(bag_path) as bag:
-        scene = Scene(load_surface(config.airway))
+        scene, ask = Scene(load_surface(config.airway)), local_networks(config)
         reader = Navigator(scene, reading)
         next(result for result in run(bag, reader) if result.frame and result.estimate.pose is not None)
         with private_domain(domain) as chosen:
@@ -50,7 +52,9 @@ def run_demo(bag_path: Path, config: Config, out: Path, domain: int | None) -> s
         reader.restart()
         poses = {"tf.tum": TUM_HEADER + "".join(tum_line(e.stamp, e.pose) for e in heard if e.pose is not None)}
         results = _at_frames(heard, run(bag, reader))
-        summary = write_results(results, scene, config, out, f"{bag_path}, live", reader.skipped, poses)
+        summary = write_results(
+            results, Report(scene, config.cues, ask), config, out, f"{bag_path}, live", reader.skipped, poses
+        )
     samples, frames = reader.counts["tracker"], config.frames.prefixed()
     answered = sum(e.pose is not None and e.reason != VIDEO_ALONE for e in heard)
     share = f"{answered} of {samples} tracker samples ({answered / samples:.1%})"
@@ -90,6 +94,7 @@ def _listen(config: Config, bag: Path) -> list[Estimate]:
         node.create_subscription(TFMessage, "/tf", note, topics.LOSSLESS)
         node.create_subscription(NavigationStatus, topics.STATUS, statuses.append, topics.LOSSLESS)
         processes = {program.name: stack.enter_context(started(program)) for program in programs(config, str(bag))}
+        processes.pop("inference", None)  # the pose goes on without it
         progress = stack.enter_context(tqdm(desc="on /tf", unit=" poses", disable=None, leave=False, delay=1))
         while not (ended := [name for name, process in processes.items() if process.poll() is not None]):
             executor.spin_once(0.1)

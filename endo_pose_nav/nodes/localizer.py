@@ -10,11 +10,13 @@ from std_srvs.srv import Trigger
 from endo_pose_nav.localization.estimate import State
 from endo_pose_nav.navigator import Navigator
 from endo_pose_nav.nodes import topics
+from endo_pose_nav.nodes.airway_stage import AirwayStage
+from endo_pose_nav.nodes.asker import Asker
 from endo_pose_nav.nodes.diagnostics import Health
+from endo_pose_nav.nodes.insights import Insights
 from endo_pose_nav.nodes.listener import Listener
 from endo_pose_nav.nodes.outputs import Outputs
 from endo_pose_nav.nodes.running import spin
-from endo_pose_nav.nodes.stage import Stage
 from endo_pose_nav.nodes.worker import Worker
 
 _SILENCE = 0.25  # s without a pose, after which the status says lost
@@ -27,22 +29,28 @@ _LEVELS = {
 }
 
 
-class LocalizerNode(Stage):
+class LocalizerNode(AirwayStage):
     """Publishes the corrected pose for each tracker sample."""
 
     def __init__(self) -> None:
         self._relocalizations = 0
+        self._asker: Asker | None = None
         super().__init__("localizer")
 
     def prepare(self) -> None:
         """Build the stage, and compile its loops now so that the first frame need not wait."""
-        self._navigator = Navigator(self.scene, self.config, patience=_PATIENCE, relocalizations=self._relocalizations)
+        super().prepare()
+        self._asker = self._asker or Asker(self)
+        self._asker.timeout = self.config.networks.timeout_s
+        self._navigator = Navigator(
+            self.scene, self.config, ask=self._asker.ask, patience=_PATIENCE, relocalizations=self._relocalizations
+        )
         self._navigator.warm_up()
 
-    def start(self) -> None:
+    def start(self) -> str:
         """Listen, starting from the tracker alone."""
         self._navigator.restart()
-        self._outputs = Outputs(self)
+        self._outputs, self._insights = Outputs(self), Insights(self)
         self.at_stop(self._publish_lost, "the localizer is inactive")
         self._worker = Worker(self._process)
         self.at_stop(self._worker.close)
@@ -54,6 +62,7 @@ class LocalizerNode(Stage):
         self.every(0.25, self._listener.refresh)
         self.every(0.5, self._outputs.publish_paths)
         self._started, self._logged, self._answered = time.monotonic(), "", 0.0
+        return self.whereabouts
 
     def health(self) -> Health:
         """The state, and the count of everything that came and went."""
@@ -76,7 +85,10 @@ class LocalizerNode(Stage):
         if missing or latest is None:
             return DiagnosticStatus.ERROR, missing, values
         values |= {"error bound (mm)": f"{latest.error_bound_mm:.2f}", "lag (ms)": f"{latest.lag * 1e3:.0f}"}
-        return _LEVELS[latest.state], f"{latest.state.value}: {latest.reason}".rstrip(": "), values
+        level, message = _LEVELS[latest.state], f"{latest.state.value}: {latest.reason}".rstrip(": ")
+        if problem := navigator.localizer.advisor.problem:
+            level, message = max(level, DiagnosticStatus.WARN), f"{message}. {problem}"
+        return level, message, values | {"cues": " ".join(latest.cues)}
 
     def _receive(self, _topic: str, role: str, message: Any) -> None:
         if self._navigator.receive(role, message, time.monotonic()):
@@ -93,6 +105,7 @@ class LocalizerNode(Stage):
         if estimate.tracked is None and estimate.pose is not None:  # a gap in the tracker
             self._outputs.publish(estimate)
             self._answered = time.monotonic()
+        self._insights.publish(self._navigator.localizer, estimate)
 
     def _watch(self) -> None:
         self._dispatch()

@@ -14,7 +14,7 @@ from endo_pose_nav.localization.estimate import Estimate
 from endo_pose_nav.localization.stamps import LEAP
 from endo_pose_nav.msg import NavigationStatus
 from endo_pose_nav.nodes import conversions, topics
-from endo_pose_nav.nodes.stage import Stage
+from endo_pose_nav.nodes.airway_stage import AirwayStage
 
 _PATH_STEP = 1.5 * MM
 _PATH_LENGTH = 600  # steps
@@ -23,7 +23,7 @@ _PATH_LENGTH = 600  # steps
 class Outputs:
     """Any thread may call `publish`."""
 
-    def __init__(self, stage: Stage) -> None:
+    def __init__(self, stage: AirwayStage) -> None:
         self._frames, self._hash = stage.config.frames.prefixed(), stage.scene.surface.hash
         self._tf = stage.publisher(TFMessage, "/tf", topics.LOSSLESS) if stage.config.output.broadcast_tf else None
         self._pose = stage.publisher(PoseWithCovarianceStamped, topics.POSE)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from builtin_interfaces.msg import Time
@@ -20,6 +21,7 @@ from endo_pose_nav.recording.bags import Bag, Record, read_bag
 from endo_pose_nav.recording.topics import input_topics
 
 _PATIENCE = 180.0  # s for the listeners to start, which the first time includes compiling
+_INFERENCE_PATIENCE = 20.0  # s more for the inference node, without which it plays all the same
 _SETTLE = 0.5  # s for the last matches to complete, and for the last messages to arrive
 _LONGEST_PAUSE = 5.0  # s
 
@@ -32,7 +34,7 @@ class Player(Node):
 
     def __init__(self) -> None:
         super().__init__("play", **NODE_OPTIONS)
-        self.settings = Settings(self, bag="", wait_for="")
+        self.settings = Settings(self, bag="", wait_for="", wait_for_inference=False)
         self._config = self.settings.config()
         frames = self._config.frames.prefixed()
         self._own_frames = frames.refined, frames.ct_refined
@@ -60,6 +62,10 @@ class Player(Node):
                 raise NavError(f"The node {absent} did not subscribe within {_PATIENCE:.0f} s.")
             if not wait(time.monotonic() + 0.1):
                 return
+        deadline = time.monotonic() + _INFERENCE_PATIENCE * self.settings["wait_for_inference"]
+        while time.monotonic() < deadline and not self._has_inference():
+            if not wait(time.monotonic() + 0.1):
+                return
         self.get_logger().info(f"Playing {bag.path}.")
         due, previous = time.monotonic() + _SETTLE, None
         for record in bag.records(outlets):
@@ -75,6 +81,14 @@ class Player(Node):
         if wait(time.monotonic() + _SETTLE) and not self._posed and "localizer" in self.settings["wait_for"]:
             raise NavError(f"No pose came of {bag.path}: {reason}")
         self.get_logger().info("The bag has ended.")
+
+    def _has_inference(self) -> bool:
+        if ("inference", self.get_namespace()) not in self.get_node_names_and_namespaces():
+            return False
+        with suppress(RuntimeError):  # it has just gone
+            offered = self.get_service_names_and_types_by_node("inference", self.get_namespace())
+            return any(name.endswith(topics.INFER) for name, _ in offered)
+        return False
 
     def _absent(self, played: list[str]) -> str:
         for topic in played:

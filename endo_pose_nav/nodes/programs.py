@@ -33,16 +33,19 @@ class Program:
 def programs(
     config: Config, bag: str = "", record: str = "", *, use_sim_time: bool = False, autostart: bool = True
 ) -> list[Program]:
-    """The two stages, with a recorder and a player if they are asked for."""
+    """The stages, with a recorder and a player if they are asked for."""
     settings = {key: value for key, value in dotted(config.model_dump()).items() if value != DEFAULTS[key]}
     settings["use_sim_time"] = use_sim_time
     stage = settings | {"autostart": autostart}
     stack = [Program("renderer", stage, essential=False), Program("localizer", stage, essential=True)]
+    if has_networks := config.cues.depth or config.cues.daapnet:
+        stack.append(Program("inference", stage, essential=False))
     if record:
         stack.append(Program("record", settings | {"bag": record}, essential=True))
     if bag:
         listeners = "localizer record" if record else "localizer"
-        stack.append(Program("play", settings | {"bag": bag, "wait_for": listeners}, essential=True))
+        waits = {"wait_for": listeners, "wait_for_inference": has_networks and autostart}
+        stack.append(Program("play", settings | {"bag": bag} | waits, essential=True))
     return stack
 
 

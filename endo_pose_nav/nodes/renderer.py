@@ -20,16 +20,16 @@ from endo_pose_nav.localization.inputs import CameraInput
 from endo_pose_nav.localization.stamps import LEAP
 from endo_pose_nav.msg import NavigationStatus
 from endo_pose_nav.nodes import conversions, topics
+from endo_pose_nav.nodes.airway_stage import AirwayStage
 from endo_pose_nav.nodes.diagnostics import Health
 from endo_pose_nav.nodes.listener import Listener
 from endo_pose_nav.nodes.running import spin
-from endo_pose_nav.nodes.stage import Stage
 from endo_pose_nav.recording import messages
 
 _MARKER_TRIANGLES = 40_000
 
 
-class RendererNode(Stage):
+class RendererNode(AirwayStage):
     """Computes each output only while someone subscribes to it."""
 
     def __init__(self) -> None:
@@ -37,11 +37,12 @@ class RendererNode(Stage):
 
     def prepare(self) -> None:
         """Read the calibration, if it is in a file."""
+        super().prepare()
         self._camera = CameraInput(self.config)
         self._frames = self.config.frames.prefixed()
         self._renderer: Renderer | None = None
 
-    def start(self) -> None:
+    def start(self) -> str:
         """Follow the localizer's status."""
         self._image, self._depth = (self.publisher(Image, f"{topics.VIRTUAL}/{name}") for name in ("image", "depth"))
         self._info = self.publisher(CameraInfo, f"{topics.VIRTUAL}/camera_info")
@@ -57,6 +58,7 @@ class RendererNode(Stage):
         self._refresh()
         self.every(0.25, self._refresh)
         self.every(1 / self.config.output.view_rate_hz, self._render)
+        return self.whereabouts
 
     def health(self) -> Health:
         """Whether it can render what the localizer sees."""

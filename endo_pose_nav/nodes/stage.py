@@ -1,4 +1,4 @@
-"""The lifecycle that the renderer and the localizer share."""
+"""The lifecycle that the three stages share."""
 
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -9,8 +9,6 @@ from lifecycle_msgs.srv import ChangeState
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 from rclpy.qos import QoSProfile
 
-from endo_pose_nav.airway.loading import load_surface
-from endo_pose_nav.airway.scene import Scene
 from endo_pose_nav.errors import NavError, one_line
 from endo_pose_nav.nodes import topics
 from endo_pose_nav.nodes.diagnostics import Health, report_health
@@ -18,7 +16,7 @@ from endo_pose_nav.nodes.running import NODE_OPTIONS, Settings, steady_clock
 
 
 class Stage(LifecycleNode):
-    """Loads the airway in configure, and works only while active. What it makes in activate ends in deactivate."""
+    """Prepares in configure, and works only while active. What it makes in activate ends in deactivate."""
 
     def __init__(self, name: str) -> None:
         super().__init__(name, **NODE_OPTIONS)
@@ -35,11 +33,11 @@ class Stage(LifecycleNode):
         self._starting = False
 
     def prepare(self) -> None:
-        """Do all slow work for `self.config` and `self.scene`."""
+        """Do all slow work for `self.config`."""
         raise NotImplementedError
 
-    def start(self) -> None:
-        """Begin to work."""
+    def start(self) -> str:
+        """Begin to work, and say where."""
         raise NotImplementedError
 
     def health(self) -> Health:
@@ -62,10 +60,9 @@ class Stage(LifecycleNode):
         self._while_active.callback(callback, *arguments)
 
     def on_configure(self, _: Any) -> TransitionCallbackReturn:
-        """Read the parameters and load the airway."""
+        """Read the parameters and prepare."""
         try:
             self._configured, self.config = False, self._settings.config()
-            self.scene = Scene(load_surface(self.config.airway))
             self.prepare()
         except Exception as error:  # rclpy would drop it without a word
             self._idle = one_line(error) if isinstance(error, NavError | OSError) else repr(error)
@@ -80,9 +77,8 @@ class Stage(LifecycleNode):
         is_current = self._configured and self.config == self._settings.config()
         if not is_current and self.on_configure(state) != TransitionCallbackReturn.SUCCESS:
             return TransitionCallbackReturn.FAILURE
-        self.start()
+        self.get_logger().info(f"Active {self.start()}.")
         self._idle = ""
-        self.get_logger().info(f"Active in {self.config.airway.path} ({self.scene.surface.hash}).")
         return TransitionCallbackReturn.SUCCESS
 
     def on_deactivate(self, _: Any) -> TransitionCallbackReturn:

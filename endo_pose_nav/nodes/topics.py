@@ -8,6 +8,9 @@ RESET = "navigation/reset"
 MARKERS = "navigation/markers"
 VIRTUAL = "navigation/virtual"
 COMPARISON = "navigation/comparison/image"
+DEPTH = "navigation/depth"
+ATTENTION = "navigation/attention/image"
+INFER = "navigation/infer"
 PATH = "navigation/path"
 
 SENSOR = QoSProfile(depth=20, reliability=ReliabilityPolicy.BEST_EFFORT)

@@ -1,0 +1,57 @@
+"""The localizer's end of the inference service."""
+
+import array
+import threading
+import time
+from typing import Any
+
+import safetensors.numpy
+from rclpy.node import Node
+
+from endo_pose_nav.networks.questions import Arrays, NoAnswerError
+from endo_pose_nav.nodes import topics
+from endo_pose_nav.srv import Infer
+
+_REST = 1.0  # s after a failure
+
+
+class Asker:
+    """`ask` waits, so call it from another thread than the executor's."""
+
+    def __init__(self, node: Node) -> None:
+        self.timeout = 0.0
+        self._client = node.create_client(Infer, topics.INFER)
+        self._problem, self._failed = "", -_REST
+        self._probe: Any = None
+
+    def ask(self, question: str, given: Arrays) -> Arrays:
+        """After a failure it waits for nothing more until the node has been heard from, so a hung one costs no time."""
+        if not self._client.service_is_ready():
+            raise NoAnswerError("The inference node is not running, or not active.")
+        if self._problem and not self._has_recovered():
+            raise NoAnswerError(self._problem)
+        done, future = threading.Event(), self._send(question, given)
+        future.add_done_callback(lambda _: done.set())
+        if not done.wait(self.timeout):
+            self._client.remove_pending_request(future)
+            self._problem = f"The inference node gave no answer within networks.timeout_s, {self.timeout:g} s."
+        else:
+            self._problem = future.result().error
+        if self._problem:
+            self._failed = time.monotonic()
+            raise NoAnswerError(self._problem)
+        return safetensors.numpy.load(bytes(future.result().tensors))
+
+    def _has_recovered(self) -> bool:
+        if self._probe and self._probe.done():
+            self._probe = None
+            return True
+        if time.monotonic() - self._failed > _REST:
+            if self._probe:
+                self._client.remove_pending_request(self._probe)
+            self._probe, self._failed = self._send("pixels", {}), time.monotonic()
+        return False
+
+    def _send(self, question: str, given: Arrays) -> Any:
+        tensors = safetensors.numpy.save({name: x.copy() for name, x in given.items()})  # it takes only C order
+        return self._client.call_async(Infer.Request(question=question, tensors=array.array("B", tensors)))

@@ -1,0 +1,64 @@
+"""The inference node: a shell round `Runtime`. It needs neither the airway nor Open3D, so it can run on any host."""
+
+import array
+import time
+
+import safetensors.numpy
+from diagnostic_msgs.msg import DiagnosticStatus
+from safetensors import SafetensorError
+
+from endo_pose_nav.errors import one_line
+from endo_pose_nav.networks.questions import NoAnswerError
+from endo_pose_nav.networks.runtime import Runtime
+from endo_pose_nav.nodes import topics
+from endo_pose_nav.nodes.diagnostics import Health
+from endo_pose_nav.nodes.running import spin
+from endo_pose_nav.nodes.stage import Stage
+from endo_pose_nav.srv import Infer
+
+
+class InferenceNode(Stage):
+    """Answers the localizer's questions."""
+
+    def __init__(self) -> None:
+        super().__init__("inference")
+
+    def prepare(self) -> None:
+        """Load the weights."""
+        self._runtime = Runtime(self.config.networks, self.config.cues)
+        self._runtime.warm_up()
+
+    def start(self) -> str:
+        """Offer the service."""
+        self._failure = ""
+        self._took: dict[str, str] = {}
+        self.at_stop(self.destroy_service, self.create_service(Infer, topics.INFER, self._answer))
+        return f"on {self._runtime.device}"
+
+    def health(self) -> Health:
+        """The device, the weights, and how long the latest answers took."""
+        weights = {f"{cue} weights": name for cue, name in self._runtime.fingerprints.items()}
+        level = DiagnosticStatus.ERROR if self._failure else DiagnosticStatus.OK
+        return level, self._failure or "ready", {"device": self._runtime.device, **weights, **self._took}
+
+    def _answer(self, request: Infer.Request, response: Infer.Response) -> Infer.Response:
+        began = time.perf_counter()
+        try:
+            answer = self._runtime.answer(request.question, safetensors.numpy.load(bytes(request.tensors)))
+            response.tensors = array.array("B", safetensors.numpy.save({n: x.copy() for n, x in answer.items()}))
+        except (NoAnswerError, SafetensorError, LookupError, TypeError, ValueError) as error:  # or a malformed question
+            response.error = one_line(error)
+        if request.question != "pixels":
+            self._failure = response.error
+            if not response.error:
+                self._took[f"{request.question} (ms)"] = f"{(time.perf_counter() - began) * 1e3:.1f}"
+        return response
+
+
+def main() -> None:
+    """Run the node."""
+    spin(InferenceNode)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,230 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import save_file
+from torch.autograd import gradcheck
+
+from endo_pose_nav.config import CuesConfig, NetworksConfig
+from endo_pose_nav.errors import NavError
+from endo_pose_nav.geometry import poses
+from endo_pose_nav.geometry.camera import Camera
+from endo_pose_nav.geometry.window import Window
+from endo_pose_nav.networks import lie
+from endo_pose_nav.networks.daapnet import Daapnet, DepthAwareAttention
+from endo_pose_nav.networks.designs import DaapnetDesign, PrismDesign
+from endo_pose_nav.networks.lens import project, unproject
+from endo_pose_nav.networks.pose_net import Flow, solve, stereographic
+from endo_pose_nav.networks.prism import Prism
+from endo_pose_nav.networks.questions import NoAnswerError
+from endo_pose_nav.networks.runtime import Runtime
+from endo_pose_nav.networks.symmetry import SYMMETRIES
+from endo_pose_nav.networks.weights import SHIPPED, fingerprint, load_weights, read_tensors, save_weights
+
+LENS = torch.tensor([[1.1, 0.9, 0.03, -0.02, -0.12]], dtype=torch.float64)
+MOTIONS = torch.tensor([[0.1, -0.2, 0.3, 0.4, -0.9, 0.2], [0.0, 0, 0, 0, 0, 0], [0, 0.1, 0, 1e-5, 0, 0]]).double()
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
+
+
+def count(module):
+    return sum(parameter.numel() for parameter in module.parameters())
+
+
+def test_the_lie_maps_agree_with_opencv_and_have_true_gradients():
+    expected = [poses.rigid(poses.exp(motion[3:]), motion[:3]) for motion in MOTIONS.numpy()]
+    assert lie.exp(MOTIONS).numpy() == pytest.approx(np.array(expected), abs=1e-9)
+    assert lie.log(lie.exp(MOTIONS)).numpy() == pytest.approx(MOTIONS.numpy(), abs=1e-9)
+    assert (lie.inverse(lie.exp(MOTIONS)) @ lie.exp(MOTIONS)).numpy() == pytest.approx(np.array([np.eye(4)] * 3))
+    assert gradcheck(lie.exp, MOTIONS.clone().requires_grad_())
+    assert gradcheck(lie.log, lie.exp(MOTIONS).requires_grad_())
+
+
+@pytest.mark.parametrize(
+    ("model", "distortion"), [("plumb_bob", ()), ("plumb_bob", (-0.15, 0.02, 0, 0)), ("equidistant", (0.02, 0, 0, 0))]
+)
+def test_the_lens_is_within_half_a_cell_of_the_camera(model, distortion):
+    field = np.hypot(*(np.indices((48, 64)) - np.reshape([24, 36], (2, 1, 1)))) < 22
+    window = Window(Camera(640, 480, 250, 252, 355, 243, model, distortion), field, 96)
+    lens = torch.tensor(window.lens)[None]
+    points = unproject(torch.ones(1, 1, 96, 96).double(), lens)
+    cells = np.argwhere(window.inside)[:, ::-1]
+    assert np.abs(window.view.project(points[0].numpy()[window.inside]) - cells).max() < 0.5
+    assert (project(points, lens)[0].numpy()[window.inside] + 1) * 48 - 0.5 == pytest.approx(cells, abs=1e-6)
+
+
+@pytest.mark.parametrize("symmetry", SYMMETRIES)
+def test_a_mirrored_picture_is_a_picture_of_the_mirrored_scene(symmetry):
+    depth = 1 + torch.rand(1, 6, 6).double().numpy()
+    points = unproject(torch.tensor(depth)[None], LENS).numpy()
+    lens = torch.tensor(symmetry.of_lens(LENS[0].numpy()))[None]
+    mirrored = unproject(torch.tensor(symmetry.of_maps(depth).copy())[None], lens).numpy()
+    assert mirrored == pytest.approx(symmetry.of_maps(points) @ symmetry.axes[:3, :3].T)
+    assert symmetry.undone().of_maps(symmetry.of_maps(depth)) == pytest.approx(depth)
+    assert symmetry.undone().axes @ symmetry.axes == pytest.approx(np.eye(4))
+
+
+def test_true_flow_gives_the_motion_and_a_doubted_cell_counts_for_nothing():
+    motion = torch.tensor([[0.05, -0.03, -0.6, 0.02, -0.03, 0.01]])
+    points = unproject(0.5 + 2 * torch.rand(1, 1, 12, 12), LENS.float())
+    seen, whitening = stereographic(lie.apply(lie.exp(motion), points)), 100 * torch.eye(2).repeat(1, 12, 12, 1, 1)
+    seen[0, :4], whitening[0, :4] = 0, 1e-3 * torch.eye(2)
+    assert solve(Flow(points, seen, whitening, torch.ones(1, 12, 12))).numpy() == pytest.approx(
+        motion.numpy(), abs=2e-3
+    )
+
+
+def test_the_paper_size_has_the_published_module_sizes():
+    with torch.device("meta"):
+        daapnet, deeper = (Daapnet(DaapnetDesign(size="paper", encoder=name)) for name in ("resnet18", "resnet50"))
+    classifier = 513_000  # the published sizes include it, though it is not used
+    assert count(daapnet.depth_net.encoder) + classifier == 11_689_512  # ResNet-18
+    assert count(deeper.depth_net.encoder) + 2_049_000 == 25_557_032  # ResNet-50
+    assert 4 * (count(daapnet.depth_net) + classifier) / 1e6 == pytest.approx(59.61, rel=0.005)
+    assert 4 * (count(daapnet.pose_net) + classifier) / 2**20 == pytest.approx(49.64, rel=0.001)
+    assert 4 * count(daapnet.attention) / 2**10 == pytest.approx(50.32, rel=0.005)
+    assert 4 * count(daapnet.scale_head) / 2**10 == pytest.approx(4.57, rel=0.005)
+
+
+def test_attention_looks_at_the_other_picture_within_its_window():
+    attention, depths = DepthAwareAttention(8, uncertainty=True), torch.rand(2, 1, 20, 20)
+    changed = depths.clone()
+    changed[1, 0, 3, 3] += 5  # the encoder spreads it by three pixels, to the edges of the first window
+    (masks, before), (_, after) = attention(depths), attention(changed)
+    moved = (after - before)[0].abs().amax(0) > 0
+    assert moved[:7, :7].all()
+    assert moved.sum() == 49
+    assert 0 < masks.min() < masks.max() < 1
+
+
+@pytest.mark.parametrize(
+    "switches",
+    [{}, {"attention": False}, {"uncertainty": False}, {"scale": "none"}, {"scale": "xyz"}, {"encoder": "resnet50"}],
+    ids=str,
+)
+@pytest.mark.parametrize("head", ["regression", "flow"])
+def test_every_part_of_each_daapnet_gets_a_gradient(switches, head):
+    daapnet = Daapnet(DaapnetDesign(head=head, **switches))
+    assert not switches or count(daapnet) != count(Daapnet(DaapnetDesign(head=head)))
+    found = daapnet(*torch.rand(2, 2, 3, 96, 96), LENS.float().expand(2, 5))
+    assert (found.motion.vector.shape, found.masks.shape) == ((2, 6), (2, 2, 96, 96))
+    (found.motion.vector.sum() + sum(depth.sum() for depth in found.depths)).backward()
+    assert [name for name, p in daapnet.named_parameters() if p.grad is None or not p.grad.isfinite().all()] == []
+
+
+@pytest.mark.parametrize("priors", ["none", "luminance", "edges", "both"])
+def test_prism_routes_only_the_chosen_priors(priors):
+    def reached(output):
+        prism.zero_grad()
+        output.sum().backward()
+        parts = {"luminance": prism.lum_net, "edges": prism.edge_net}
+        return {name for name, part in parts.items() if next(part.parameters()).grad is not None}
+
+    prism, images = Prism(PrismDesign(depth_priors=priors, pose_priors=priors)), torch.rand(2, 3, 96, 96)
+    expected = {"none": set(), "both": {"luminance", "edges"}}.get(priors, {priors})
+    assert [depth.shape[-1] for depth in prism(images)] == [96, 48, 24, 12]
+    assert reached(prism(images)[0]) == expected
+    assert reached(prism.motion(images, images, images[:, :1], LENS.float().expand(2, 5)).vector) == expected
+
+
+def test_the_shipped_weights_are_small_and_saw_only_procedural_airways():
+    files = sorted(SHIPPED.glob("*.safetensors"))
+    assert [file.stem for file in files] == ["daapnet", "prism"]
+    assert sum(file.stat().st_size for file in files) < 10e6
+    for file in files:
+        trained = read_tensors(file, "")[1]["trained"]
+        assert '"start": "nothing", "data": "19200 simulated clips in procedural airways"' in trained
+
+
+def test_weights_carry_their_design_and_a_folder_may_hold_one_network(tmp_path):
+    daapnet = Daapnet(DaapnetDesign(scale="xyz", uncertainty=False))
+    save_weights(daapnet, tmp_path / "daapnet.safetensors", {})
+    loaded = load_weights(Daapnet, tmp_path)
+    assert loaded.design == daapnet.design
+    for name, x in daapnet.state_dict().items():
+        assert torch.allclose(loaded.state_dict()[name], x, atol=1e-3)
+    assert fingerprint(load_weights(Prism, tmp_path)) == fingerprint(load_weights(Prism))
+    (tmp_path / "prism.checkpoint").touch()  # still in training
+    with pytest.raises(NavError, match="does not exist"):
+        load_weights(Prism, tmp_path)
+
+
+def edited(change):
+    def write(path):
+        tensors, notes = read_tensors(SHIPPED / "prism.safetensors", "")
+        tensors = {name: x.clone() for name, x in tensors.items()}
+        change(tensors, notes)
+        save_file(tensors, path, notes)
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("write", "message"),
+    [
+        (lambda path: None, "does not exist"),
+        (lambda path: path.touch(), "cut short"),
+        (lambda path: path.write_bytes((SHIPPED / "prism.safetensors").read_bytes()[:-9]), "cut short"),
+        (lambda path: torch.save({"a": torch.ones(1)}, path), "not a safetensors file"),
+        (lambda path: path.write_bytes((SHIPPED / "daapnet.safetensors").read_bytes()), "holds daapnet"),
+        (edited(lambda _, notes: notes.update(design='{"size": "paper"}')), "does not fit a paper prism"),
+        (edited(lambda _, notes: notes.update(design='{"size": "huge"}')), "does not know"),
+        (edited(lambda _, notes: notes.update(format="2")), "has format 2"),
+        (edited(lambda tensors, _: tensors.pop("pose_net.head.bias")), "pose_net.head.bias is absent"),
+        (edited(lambda tensors, _: tensors["pose_net.head.bias"].fill_(np.nan)), "not finite"),
+    ],
+)
+def test_bad_weights_get_one_line(tmp_path, write, message):
+    write(tmp_path / "prism.safetensors")
+    with pytest.raises(NavError, match=message) as caught:
+        load_weights(Prism, tmp_path)
+    assert "\n" not in str(caught.value)
+
+
+def questions():
+    rng = np.random.default_rng(0)
+    radii = np.hypot(*(np.indices((2, 96, 96))[1:] - np.array([45, 50])[:, None, None]))
+    pictures = (20 + 3 * radii[..., None] * [1, 0.6, 0.5] + rng.uniform(0, 5, (2, 96, 96, 3))).clip(1, 255).astype("u1")
+    pair = {"pictures": pictures, "depth": 0.3 / (radii[0] + 5), "lens": LENS[0].numpy()}
+    return {"depth": {"pictures": pictures}, "step": pair, "offset": pair}
+
+
+def test_the_runtime_gives_what_the_networks_give(networks):
+    pictures = questions()["depth"]["pictures"]
+    with torch.no_grad():
+        expected = load_weights(Prism)(torch.tensor(pictures).permute(0, 3, 1, 2) / 255)[0][:, 0]
+    assert networks("depth", {"pictures": pictures})["depths"] == pytest.approx(expected.numpy(), rel=1e-3)
+
+
+def test_a_failing_or_absent_device_is_named(monkeypatch):
+    def fail(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory.\nTried to allocate")
+
+    runtime = Runtime(NetworksConfig(device="cpu"), CuesConfig(daapnet=False))
+    monkeypatch.setattr(Prism, "forward", fail)
+    with pytest.raises(NoAnswerError, match=r"failed on cpu: CUDA out of memory\. Tried"):
+        runtime.answer("depth", questions()["depth"])
+    with pytest.raises(NavError, match="cuda:99 is absent"):
+        Runtime(NetworksConfig(device="cuda:99"), CuesConfig())
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+def test_cuda_is_the_default_and_answers_as_the_cpu_does():
+    gpu, cpu = (Runtime(NetworksConfig(device=name), CuesConfig()) for name in ("auto", "cpu"))
+    assert gpu.device.type == "cuda"
+    for question, given in questions().items():
+        for name, x in cpu.answer(question, given).items():
+            assert gpu.answer(question, given)[name] == pytest.approx(x, rel=0.02, abs=2e-3)
+
+
+def test_networks_and_training_need_neither_open3d_nor_ros():
+    modules = "networks.runtime", "training.job", "depth_maps"
+    code = "import sys; sys.modules.update(open3d=None, rclpy=None); import " + ", ".join(
+        f"endo_pose_nav.{m}" for m in modules
+    )
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
