@@ -23,6 +23,7 @@ from endo_pose_nav.localization.estimate import VIDEO_ALONE, Estimate
 from endo_pose_nav.localization.hypotheses import challenge, follow
 from endo_pose_nav.localization.jolts import JoltWatch
 from endo_pose_nav.localization.lag import LagEstimator
+from endo_pose_nav.localization.veto import VETOED, Veto
 from endo_pose_nav.localization.viewer import BlindError, Frame, Sight, Viewer
 from endo_pose_nav.networks.questions import Ask
 
@@ -46,6 +47,7 @@ class Localizer:
         self._viewer = Viewer(self._wall, self._config)
         self.advisor = Advisor(self._wall, self._config.cues, self._ask)
         self.latest: tuple[Sight | None, Depth | None] = None, None  # the last frame looked at, and its depth
+        self._veto = Veto(self.advisor)
         self._tracker = Timeline(0.0 if self._config.single_frame else _TRACKER_SMOOTHING)
         self._belief = Belief(self._wall, self._config, relocalizations=relocalizations)
         self._jolts = JoltWatch(self._config.tracker)
@@ -97,6 +99,7 @@ class Localizer:
         """Update the correction from one video frame."""
         if self._config.single_frame:
             self._searched, self._depth_at, self._bridge = -math.inf, -math.inf, None
+            self._veto = Veto(self.advisor)
         before = Belief(self._wall, self._config) if self._config.single_frame else self._belief
         motion = self._tracker.at(frame.stamp, before.lag)
         if motion is None:
@@ -154,7 +157,10 @@ class Localizer:
                 firsts.append(proposal.pose)
             unknown = Correction.unknown(frame.stamp, tracked, self._config.tracker)
             hypotheses = challenge(hypotheses, unknown, aligner, tracked, firsts, 3 if self._config.single_frame else 1)
-        belief = belief.updated(hypotheses, tracked, ("shading",) * self._config.cues.shading + self.advisor.cues, dt)
+        cues, confirmed = ("shading",) * self._config.cues.shading + self.advisor.cues, belief.confirmed
+        belief = belief.updated(hypotheses, tracked, cues, dt)
+        if not belief.doubt and self._veto.holds(sight, hypotheses[0].fit.pose, confirmed):
+            belief = replace(belief, doubt=VETOED, confirmed=confirmed)
         if belief.doubt or self._config.single_frame:
             return belief
         self._searches %= 2
