@@ -23,6 +23,7 @@ from endo_pose_nav.localization.fits import Fit
 from endo_pose_nav.localization.lag import LagEstimator
 from endo_pose_nav.localization.localizer import Localizer
 from endo_pose_nav.localization.stamps import StampGuard
+from endo_pose_nav.localization.veto import Veto
 from endo_pose_nav.localization.viewer import Frame, Viewer
 from endo_pose_nav.networks.questions import NoAnswerError
 from endo_pose_nav.recording.images import decode_image
@@ -121,6 +122,15 @@ def test_failing_networks_leave_the_shading_and_show_in_the_cues(scene, config, 
         seen[stamp] = estimate.state, estimate.cues[:2], localizer.advisor.problem
     assert seen[1.9] == (State.TRACKING, ("shading",), "The GPU has gone.")
     assert seen[0.9] == seen[2.9] == (State.TRACKING, ("shading", "depth"), "")
+
+
+def test_daapnet_vetoes_a_pose_that_it_sees_elsewhere(scene, config, view, networks):
+    frame, truth = view
+    sight, veto = Viewer(scene, config).sight(frame, None), Veto(Advisor(scene, config.cues, networks))
+    assert not veto.holds(sight, truth, -np.inf)
+    assert not veto.holds(sight, moved(truth, OFF), frame.stamp - 0.03)  # not asked while the pose is trusted
+    assert veto.holds(sight, moved(truth, OFF), -np.inf)
+    assert not Veto(Advisor(scene, config.cues, None)).holds(sight, moved(truth, OFF), -np.inf)
 
 
 def test_a_panel_that_touches_the_field_is_left_out(view):

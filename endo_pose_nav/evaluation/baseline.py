@@ -17,7 +17,7 @@ def time_baseline(threads: int = 2, repeats: int = 9) -> float:
     """The median seconds for two depth passes, the attention and one pose pass."""
     torch.set_num_threads(threads)
     network = Daapnet(DaapnetDesign(size="paper")).eval()
-    virtual, real = torch.rand(2, 1, 3, network.design.pixels, network.design.pixels)
+    virtual, real = torch.rand(2, 1, 3, network.design.side, network.design.side)
     ticks = []
     with torch.inference_mode():
         for _ in range(repeats + 1):

@@ -105,7 +105,7 @@ class Daapnet(nn.Module):
         depths = self.depth_net(inputs)
         masks, attended = inside, None
         if self.attention is not None:
-            side = self.design.widths.attention_pixels
+            side = self.design.widths.attention_pixels or images.shape[-1]
             depth, seen = (F.interpolate(x, side, mode="bilinear") for x in (depths[0], inside))
             masks, attended = self.attention((depth / typical(depth, seen)).log() * seen)
             masks = F.interpolate(masks, images.shape[2:], mode="bilinear") * inside

@@ -1,8 +1,8 @@
 """What can be chosen about each network. A weights file carries its design, so it is never guessed."""
 
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 
 class Trunk(NamedTuple):
@@ -29,7 +29,7 @@ class Size(NamedTuple):
     edge_widths: tuple[int, ...]
     edge_layers: tuple[int, ...]
     attention_width: int
-    attention_pixels: int
+    attention_pixels: int | None  # None for those of the picture
 
 
 _RESNET18 = Trunk((64, 64, 128, 256, 512), (2, 2, 2, 2), (256, 128, 64, 32, 16), elu=True)
@@ -46,7 +46,7 @@ SIZES = {
         edge_widths=(32, 64, 128, 256, 512, 512, 256),
         edge_layers=(2, 3, 3, 3),
         attention_width=16,
-        attention_pixels=480,
+        attention_pixels=None,
     ),
     "compact": Size(
         prism_pixels=96,
@@ -74,6 +74,7 @@ class Design(BaseModel):
     size: Literal["compact", "paper"] = "compact"
     encoder: Literal["resnet18", "resnet50"] = "resnet18"
     head: Literal["flow", "regression"] = "regression"  # of PoseNet; the papers have regression
+    pixels: Annotated[int, Field(ge=64, le=1024, multiple_of=32)] | None = None  # in place of the size's
 
     @property
     def widths(self) -> Size:
@@ -92,9 +93,9 @@ class PrismDesign(Design):
     pose_priors: Priors = "edges"
 
     @property
-    def pixels(self) -> int:
+    def side(self) -> int:
         """The side of the square that it sees."""
-        return self.widths.prism_pixels
+        return self.pixels or self.widths.prism_pixels
 
 
 class DaapnetDesign(Design):
@@ -105,6 +106,6 @@ class DaapnetDesign(Design):
     scale: Literal["z", "xyz", "none"] = "z"
 
     @property
-    def pixels(self) -> int:
+    def side(self) -> int:
         """The side of the square that it sees."""
-        return self.widths.daapnet_pixels
+        return self.pixels or self.widths.daapnet_pixels

@@ -80,7 +80,7 @@ class Runtime:
 
     def _loaded(self, kind: type[Network], cue: str) -> Network:
         network = load_weights(kind, self._folder)
-        self._pixels[cue], self.fingerprints[cue] = np.array([network.design.pixels]), fingerprint(network)
+        self._pixels[cue], self.fingerprints[cue] = np.array([network.design.side]), fingerprint(network)
         for module in list(network.modules()):
             if isinstance(module, nn.Sequential) and isinstance(module[-1], nn.BatchNorm2d):
                 module[0], module[1] = fuse_conv_bn_eval(*module), nn.Identity()  # type: ignore[arg-type]

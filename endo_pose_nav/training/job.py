@@ -95,7 +95,7 @@ class _Job(Generic[Network]):
 
     def run(self) -> Iterator[str]:
         """Train what is left to train."""
-        pixels, stride, checkpoint = self.network.design.pixels, self._tuning.stride, self._checkpoint
+        pixels, stride, checkpoint = self.network.design.side, self._tuning.stride, self._checkpoint
         if checkpoint.done:
             yield f"{self._name}: going on from step {checkpoint.done}"
         self._wishes.out.mkdir(parents=True, exist_ok=True)

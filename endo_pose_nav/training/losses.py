@@ -49,6 +49,13 @@ def photometric_error(a: Tensor, b: Tensor) -> Tensor:
     return (_SSIM_SHARE / 2 * dissimilarity(a, b) + (1 - _SSIM_SHARE) * (a - b).abs()).mean(1, keepdim=True)
 
 
+def relit(source: Tensor, target: Tensor) -> Tensor:
+    """The source with the target's broad brightness. A scope's light moves with it, which the papers' loss ignores."""
+    side = source.shape[-1]
+    own, wanted = (F.adaptive_avg_pool2d(x, min(side // 3, 12)) + 0.01 for x in (source, target))
+    return source * F.interpolate(wanted / own, side, mode="bilinear")
+
+
 def minimum_reprojection(target: Tensor, sources: list[Tensor]) -> Tensor:
     """(B, 1, H, W): the least error of any source."""
     return torch.stack([photometric_error(source, target) for source in sources]).amin(0)

@@ -1,5 +1,6 @@
 """The stages in which each network is trained."""
 
+import copy
 from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any, Literal, NamedTuple
@@ -11,6 +12,7 @@ from endo_pose_nav.networks.prism import Prism
 from endo_pose_nav.training import self_supervised, supervised
 from endo_pose_nav.training.clips import Batch, Draw
 from endo_pose_nav.training.losses import Figures
+from endo_pose_nav.training.self_supervised import Terms
 
 Recipe = Literal["supervised", "self-supervised"]
 
@@ -23,8 +25,10 @@ class Tuning(BaseModel):
     batch: Annotated[int, Field(ge=2)] | None = None  # for each process
     rate: PositiveFloat | None = None
     smoothness: NonNegativeFloat | None = None
-    consistency: NonNegativeFloat = 0.1  # the weight of DaAPNet's pose consistency
-    edge_weight: NonNegativeFloat = 1.0  # in PRISM's third stage
+    consistency: NonNegativeFloat | None = None
+    edge_weight: NonNegativeFloat | None = None
+    anchor: NonNegativeFloat | None = None
+    relight: bool | None = None
     stride: PositiveInt | None = None  # frames between those of a clip; by default chosen by how much the picture moves
 
 
@@ -56,7 +60,10 @@ def stages(
     if recipe == "supervised":
         found = _SUPERVISED_PRISM if isinstance(network, Prism) else _SUPERVISED_DAAPNET
     else:
-        found = _prism_paper(tuning) if isinstance(network, Prism) else _daapnet_paper(tuning)
+        terms = _CAUTIOUS if fine_tuning else _AS_PUBLISHED[type(network)]
+        terms = terms._replace(**tuning.model_dump(include=set(Terms._fields), exclude_none=True))
+        start = copy.deepcopy(network).eval().requires_grad_(False)
+        found = _prism_paper(start, terms) if isinstance(start, Prism) else _daapnet_paper(start, terms)
     if fine_tuning:
         usual_steps, rate = _FINE_TUNING[recipe]
         found, steps = [stage._replace(rate=rate) for stage in found if not stage.is_prior], steps or usual_steps
@@ -65,6 +72,9 @@ def stages(
     return [stage._replace(steps=max(1, round(stage.steps * share)), **changes) for stage in found]
 
 
+_AS_PUBLISHED = {Prism: Terms(0.1, edge_weight=1.0), Daapnet: Terms(0.001, consistency=0.1)}
+# From trained weights, the published losses would undo what the simulator has taught.
+_CAUTIOUS = Terms(0.001, edge_weight=0.03, consistency=0.1, anchor=0.5, relight=True)
 _FINE_TUNING = {"supervised": (1000, 0.0008), "self-supervised": (200, 2e-5)}  # steps and rate
 _SUPERVISED_PRISM = [
     Stage("luminance", ("lum_net",), supervised.shading, "frame", 1200, is_prior=True),
@@ -78,12 +88,10 @@ _SUPERVISED_DAAPNET = [
 ]
 
 
-def _prism_paper(tuning: Tuning) -> list[Stage]:
+def _prism_paper(start: Prism, terms: Terms) -> list[Stage]:
     """The paper's 20 epochs of 16,976 frames. EdgeNet learns from labels, so its stage needs simulated clips."""
-    smoothness = 0.1 if tuning.smoothness is None else tuning.smoothness
-    second, third = (
-        partial(self_supervised.prism_views, smoothness=smoothness, edge_weight=w) for w in (0, tuning.edge_weight)
-    )
+    third = partial(self_supervised.prism_views, terms=terms, start=start)
+    second = partial(third, terms=terms._replace(edge_weight=0))
     stage = partial(Stage, steps=28_300, batch=12, rate=1e-4, optimiser="adam", needs_truth=False)
     return [
         stage("luminance", ("lum_net",), self_supervised.decomposition, "frame", is_prior=True),
@@ -93,9 +101,8 @@ def _prism_paper(tuning: Tuning) -> list[Stage]:
     ]
 
 
-def _daapnet_paper(tuning: Tuning) -> list[Stage]:
+def _daapnet_paper(start: Daapnet, terms: Terms) -> list[Stage]:
     """The paper's 20 epochs of 3,942 frames."""
-    smoothness = 0.001 if tuning.smoothness is None else tuning.smoothness
-    objective = partial(self_supervised.daapnet_views, smoothness=smoothness, consistency=tuning.consistency)
+    objective = partial(self_supervised.daapnet_views, terms=terms, start=start)
     parts = "depth_net", "attention", "scale_head", "pose_net"
     return [Stage("joint", parts, objective, "three frames", 9900, 8, 1e-5, "adam", needs_truth=False)]

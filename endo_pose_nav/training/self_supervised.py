@@ -1,11 +1,13 @@
 """The papers' objectives, which need no truth. Each takes three frames in order, and the middle one is the target."""
 
+from typing import NamedTuple
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from endo_pose_nav.networks import lie
-from endo_pose_nav.networks.blocks import lit
+from endo_pose_nav.networks.blocks import field_mean, lit
 from endo_pose_nav.networks.daapnet import Daapnet
 from endo_pose_nav.networks.lens import typical
 from endo_pose_nav.networks.prism import Prism
@@ -13,6 +15,23 @@ from endo_pose_nav.training import losses
 from endo_pose_nav.training.clips import Batch
 from endo_pose_nav.training.losses import Figures, masked_mean
 from endo_pose_nav.training.perturbations import retextured
+
+_ANCHOR_DEPTH, _ANCHOR_MOTION = 0.15, 1.0
+
+
+class Terms(NamedTuple):
+    """The weights of the losses beside the photometric one. The last two are not the papers'."""
+
+    smoothness: float
+    edge_weight: float = 0.0
+    consistency: float = 0.0
+    anchor: float = 0.0  # holds the depth and the motion near those of the weights that it started from
+    relight: bool = False  # takes broad changes of brightness out of the photometric error
+
+
+class _Seen(NamedTuple):
+    depths: list[Tensor]  # of the target
+    motions: list[Tensor]  # from the target to the frames before and after it, and perhaps between those two
 
 
 def decomposition(prism: Prism, batch: Batch) -> Figures:
@@ -34,42 +53,49 @@ def decomposition(prism: Prism, batch: Batch) -> Figures:
     return {"loss": error + 0.5 * rough + plain, "rebuilding error": error}
 
 
-def prism_views(prism: Prism, batch: Batch, *, smoothness: float, edge_weight: float) -> Figures:
-    """PRISM's second stage, or with an `edge_weight` its third."""
+def prism_views(prism: Prism, batch: Batch, *, terms: Terms, start: Prism) -> Figures:
+    """PRISM's second stage, or with a weight on the edges its third."""
+
+    def seen_by(network: Prism) -> _Seen:
+        depths = network(target)
+        first, *seconds = network.pose_inputs(images, edges).chunk(3)
+        known = depths[0] * lit(target)
+        return _Seen(depths, [network.pose_net(first, second, known, batch.lens).vector for second in seconds])
+
     before, target, after = batch.images
-    depths = prism(target)
-    known = depths[0] * lit(target)
     images = torch.cat([target, before, after])
-    edges = prism.edges(images) if edge_weight else None
-    first, *seconds = prism.pose_inputs(images, edges).chunk(3)
-    motions = [prism.pose_net(first, second, known, batch.lens).vector for second in seconds]
+    edges = prism.edges(images) if terms.edge_weight or terms.anchor else None
+    seen, anchor = seen_by(prism), seen_by(start.to(target.device)) if terms.anchor else None
     with torch.autocast(target.device.type, enabled=False):
-        transforms = _transforms(motions, depths[0], target)
-        figures = _view_synthesis(batch, depths, transforms, smoothness)
-        if edges is not None:
-            errors = [_edge_error(edges, lit(target), depth, transforms, batch.lens) for depth in depths]
-            figures |= {"loss": figures["loss"] + edge_weight * torch.stack(errors).sum(), "edge error": errors[0]}
+        figures = _view_synthesis(batch, seen, anchor, terms)
+        if edges is not None and terms.edge_weight:
+            transforms = _transforms(seen, target)
+            errors = [_edge_error(edges, lit(target), depth, transforms, batch.lens) for depth in seen.depths]
+            figures |= {
+                "loss": figures["loss"] + terms.edge_weight * torch.stack(errors).sum(),
+                "edge error": errors[0],
+            }
     return figures
 
 
-def daapnet_views(daapnet: Daapnet, batch: Batch, *, smoothness: float, consistency: float) -> Figures:
+def daapnet_views(daapnet: Daapnet, batch: Batch, *, terms: Terms, start: Daapnet) -> Figures:
     """DaAPNet's: the middle frame stands for the virtual view, and its neighbours, retextured, for real ones."""
-    before, target, after = batch.images
-    firsts, seconds = [target, target], [before, after]
-    if consistency:
-        firsts, seconds = [*firsts, before], [*seconds, after]
-    count = len(firsts)
-    found = daapnet(torch.cat(firsts), retextured(torch.cat(seconds)), batch.lens.repeat(count, 1))
+
+    def seen_by(network: Daapnet) -> _Seen:
+        found = network(firsts, seconds, batch.lens.repeat(count, 1))
+        units = typical(found.depths[0], _field(firsts, found.depths[0]))
+        motions = lie.in_units(found.motion.vector, units / units[: len(target)].repeat(count, 1, 1, 1))
+        return _Seen([depth[: len(target)] for depth in found.depths], list(motions.chunk(count)))
+
+    (before, target, after), count = batch.images, 3 if terms.consistency else 2
+    firsts, seconds = torch.cat([target, target, before][:count]), retextured(torch.cat([before, after, after][:count]))
+    seen, anchor = seen_by(daapnet), seen_by(start.to(target.device)) if terms.anchor else None
     with torch.autocast(target.device.type, enabled=False):
-        depths = [depth.chunk(count)[0] for depth in found.depths]
-        motions = list(found.motion.vector.chunk(count))
-        figures = _view_synthesis(batch, depths, _transforms(motions[:2], depths[0], target), smoothness)
-        if consistency:  # all in the target's unit of length
-            ratio = typical(found.depths[0].chunk(count)[2], _field(before, depths[0]))
-            ratio = ratio / typical(depths[0], _field(target, depths[0]))
-            back, on, across = map(lie.exp, [*motions[:2], lie.in_units(motions[2], ratio)])
+        figures = _view_synthesis(batch, seen, anchor, terms)
+        if terms.consistency:
+            back, on, across = map(lie.exp, seen.motions)
             error = losses.pose_consistency(lie.inverse(back), on, across)
-            figures |= {"loss": figures["loss"] + consistency * error, "pose inconsistency": error}
+            figures |= {"loss": figures["loss"] + terms.consistency * error, "pose inconsistency": error}
     return figures
 
 
@@ -81,21 +107,33 @@ def _shrunk(maps: Tensor, like: Tensor) -> Tensor:
     return F.avg_pool2d(maps, maps.shape[-1] // like.shape[-1])
 
 
-def _transforms(motions: list[Tensor], depth: Tensor, target: Tensor) -> list[Tensor]:
-    return [lie.exp(lie.in_units(motion, typical(depth, _field(target, depth)))) for motion in motions]
+def _transforms(seen: _Seen, target: Tensor) -> list[Tensor]:
+    unit = typical(seen.depths[0], _field(target, seen.depths[0]))
+    return [lie.exp(lie.in_units(motion, unit)) for motion in seen.motions[:2]]
 
 
-def _view_synthesis(batch: Batch, depths: list[Tensor], transforms: list[Tensor], smoothness: float) -> Figures:
+def _view_synthesis(batch: Batch, seen: _Seen, anchor: _Seen | None, terms: Terms) -> Figures:
     """Minimum reprojection with automasking, and edge-aware smoothness, summed over the scales."""
-    errors, costs = [], []
-    for depth in depths:
+    errors, costs, transforms = [], [], _transforms(seen, batch.images[1])
+    for level, depth in enumerate(seen.depths):
         (before, target, after), inside = (_shrunk(x, depth) for x in batch.images), _field(batch.images[1], depth)
-        sources = [before, after]
-        warped = [losses.warp(x, depth, moved, batch.lens) for x, moved in zip(sources, transforms, strict=True)]
+        sources, warped = [before, after], []
+        for source, transform in zip(sources, transforms, strict=True):
+            moved, share = losses.warp(torch.cat([source * inside, inside], 1), depth, transform, batch.lens).split(
+                3, 1
+            )
+            warped.append(moved + (1 - share) * source)  # what has left the field counts as not having moved
+        if terms.relight:
+            sources, warped = ([losses.relit(x, target) for x in each] for each in (sources, warped))
         error = losses.minimum_reprojection(target, warped)
         errors.append(masked_mean(error, inside))
-        cost = masked_mean(losses.automasked(error, target, sources), inside)
-        costs.append(cost + smoothness * losses.smoothness(depth, target, inside))
+        costs.append(masked_mean(losses.automasked(error, target, sources), inside))
+        costs.append(terms.smoothness * losses.smoothness(depth, target, inside))
+        if anchor:
+            drift = (depth / anchor.depths[level]).log()
+            costs.append(terms.anchor * _ANCHOR_DEPTH * masked_mean((drift - field_mean(drift, inside)).abs(), inside))
+    if anchor:
+        costs.append(terms.anchor * _ANCHOR_MOTION * F.l1_loss(torch.cat(seen.motions), torch.cat(anchor.motions)))
     return {"loss": torch.stack(costs).sum(), "reprojection error": errors[0]}
 
 
