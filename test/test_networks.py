@@ -1,3 +1,4 @@
+import hashlib
 import subprocess
 import sys
 
@@ -21,7 +22,7 @@ from endo_pose_nav.networks.prism import Prism
 from endo_pose_nav.networks.questions import NoAnswerError
 from endo_pose_nav.networks.runtime import Runtime
 from endo_pose_nav.networks.symmetry import SYMMETRIES
-from endo_pose_nav.networks.weights import SHIPPED, fingerprint, load_weights, read_tensors, save_weights
+from endo_pose_nav.networks.weights import DESIGNS, SHIPPED, fingerprint, load_weights, read_tensors, save_weights
 
 LENS = torch.tensor([[1.1, 0.9, 0.03, -0.02, -0.12]], dtype=torch.float64)
 MOTIONS = torch.tensor([[0.1, -0.2, 0.3, 0.4, -0.9, 0.2], [0.0, 0, 0, 0, 0, 0], [0, 0.1, 0, 1e-5, 0, 0]]).double()
@@ -152,6 +153,15 @@ def test_weights_carry_their_design_and_a_folder_may_hold_one_network(tmp_path):
     (tmp_path / "prism.checkpoint").touch()  # still in training
     with pytest.raises(NavError, match="does not exist"):
         load_weights(Prism, tmp_path)
+
+
+def test_the_layout_of_users_weights_is_that_of_format_1():
+    """A change here needs a new format, and a migration for the files of this one."""
+    choices = [{"size": size, "head": head} for size in ("compact", "paper") for head in ("flow", "regression")]
+    with torch.device("meta"):
+        states = [kind(design(**choice)).state_dict() for kind, design in DESIGNS.items() for choice in choices]
+    layout = str([[(name, tuple(x.shape)) for name, x in state.items()] for state in states])
+    assert hashlib.sha256(layout.encode()).hexdigest()[:16] == "4beeb0daf75af6cd"
 
 
 def edited(change):

@@ -1,11 +1,16 @@
 """Recordings from another simulator, and files from other programs."""
 
+import re
+
+import numpy as np
 import pytest
-from helpers import errors_mm
+from helpers import command, errors_mm
 
 from endo_pose_nav.config import build_config
 from endo_pose_nav.errors import NavError
+from endo_pose_nav.evaluation.metrics import compare
 from endo_pose_nav.recording.calibration import read_calibration
+from endo_pose_nav.recording.trajectories import read_tum
 from endo_pose_nav.replay import replay
 
 
@@ -25,3 +30,21 @@ def test_calibrations(shared):
 def test_bags_without_a_camera_list_their_topics(shared, config, tmp_path, bag):
     with pytest.raises(NavError, match=r"no video .* it has /\w+"):
         replay(shared / "formats" / bag, config, tmp_path)
+
+
+def test_daapnet_alone_beats_the_tracker_sideways_too(shared, tmp_path):
+    recording, settings = shared / "recordings" / "pairs", {"single_frame": True, "align.enabled": False}
+    replay(
+        recording / "bag", build_config({"airway.path": str(shared / "airways" / "atm384.ply"), **settings}), tmp_path
+    )
+    own, tracker = (
+        compare(read_tum(tmp_path / f"{n}.tum"), read_tum(recording / "truth.tum")).mm for n in ("refined", "tracker")
+    )
+    assert np.linalg.norm(own, axis=1).mean() < 2
+    assert np.abs(own[:, :2]).mean() < np.abs(tracker[:, :2]).mean()
+
+
+def test_training_on_real_video_lowers_the_held_out_reprojection_error(shared, tmp_path):
+    done = command("train", shared / "video" / "phantom_a.mp4", "--network=prism", "--steps=80", "--out", tmp_path)
+    (before, _), (_, after) = re.findall(r"reprojection error ([\d.]+) -> ([\d.]+)", done.stdout)
+    assert float(after) < float(before)

@@ -75,7 +75,7 @@ def stages(
 _AS_PUBLISHED = {Prism: Terms(0.1, edge_weight=1.0), Daapnet: Terms(0.001, consistency=0.1)}
 # From trained weights, the published losses would undo what the simulator has taught.
 _CAUTIOUS = Terms(0.001, edge_weight=0.03, consistency=0.1, anchor=0.5, relight=True)
-_FINE_TUNING = {"supervised": (1000, 0.0008), "self-supervised": (200, 2e-5)}  # steps and rate
+_FINE_TUNING = {"supervised": (500, 0.0008), "self-supervised": (200, 2e-5)}  # steps and rate
 _SUPERVISED_PRISM = [
     Stage("luminance", ("lum_net",), supervised.shading, "frame", 1200, is_prior=True),
     Stage("edges", ("edge_net",), supervised.edges, "frame", 500, is_prior=True),

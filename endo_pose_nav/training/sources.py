@@ -10,7 +10,7 @@ from endo_pose_nav.training.clips import Clips
 from endo_pose_nav.training.filmed import filmed_clips
 from endo_pose_nav.training.team import Team
 
-_FROM_NOTHING, _ONE_AIRWAY, _FOR_EDGES = 19_200, 1200, 600  # clips
+_FROM_NOTHING, _ONE_AIRWAY, _FOR_EDGES = 19_200, 600, 600  # clips
 
 
 class Source:
