@@ -68,8 +68,9 @@ class Localizer:
         if not len(points):
             raise NavError(f"{self._config.airway.path} encloses no lumen that a scope could enter.")
         pose, camera = rigid(np.eye(3), points[radii.argmax()]), Camera(64, 64, 32, 32, 31.5, 31.5)
-        rehearsal = self.restarted()
-        rehearsal.advisor = Advisor(self._wall, self._config.cues, None)
+        rehearsal = copy.copy(self)
+        rehearsal._ask = None  # the networks may not be there yet
+        rehearsal._begin(0)
         rehearsal.on_sample(0.0, pose)
         rehearsal.on_frame(Frame(0.0, Renderer(self._wall, camera).render(pose).image, camera))
 
