@@ -31,7 +31,7 @@ def replay(bag_path: Path, config: Config, out: Path, watch: Watcher = _progress
         scene, ask = Scene(load_surface(config.airway)), local_networks(config)
         navigator = Navigator(scene, config, ask=ask)
         results = watch(run(bag, navigator), frames)
-        return write_results(results, Report(scene, config.cues, ask), config, out, str(bag_path), navigator.skipped)
+        return write_results(results, Report(navigator, ask), config, out, str(bag_path), navigator.skipped)
 
 
 def run(bag: Bag, navigator: Navigator) -> Iterator[Result]:

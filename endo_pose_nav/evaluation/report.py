@@ -8,8 +8,6 @@ import cv2
 import numpy as np
 
 from endo_pose_nav.airway.renderer import Renderer
-from endo_pose_nav.airway.scene import Scene
-from endo_pose_nav.config import CuesConfig
 from endo_pose_nav.evaluation import pages
 from endo_pose_nav.evaluation.pictures import coloured_attention, coloured_depth
 from endo_pose_nav.geometry.camera import Camera
@@ -18,7 +16,7 @@ from endo_pose_nav.localization.advisor import Advisor
 from endo_pose_nav.localization.estimate import Estimate, State
 from endo_pose_nav.localization.field import FieldFinder
 from endo_pose_nav.localization.viewer import Frame, Sight
-from endo_pose_nav.navigator import Result
+from endo_pose_nav.navigator import Navigator, Result
 from endo_pose_nav.networks.questions import Ask
 from endo_pose_nav.recording.images import to_jpeg
 
@@ -47,8 +45,10 @@ class EvenSample(Generic[_Item]):
 class Report:
     """Collects what the page shows while a run goes by."""
 
-    def __init__(self, scene: Scene, cues: CuesConfig, ask: Ask | None) -> None:
-        self._scene, self._advisor = scene, Advisor(scene, cues, ask)
+    def __init__(self, navigator: Navigator, ask: Ask | None) -> None:
+        """The views are of the localizer's wall, since a second structure for casting rays would take much memory."""
+        self._scene, self._wall = navigator.scene, navigator.localizer.wall
+        self._advisor = Advisor(self._wall, navigator.config.cues, ask)
         self._estimates: EvenSample[Estimate] = EvenSample(4000)
         self._views: EvenSample[tuple[Estimate, Camera, Array]] = EvenSample(12)
         self._reasons: Counter[str] = Counter()
@@ -130,7 +130,7 @@ class Report:
 
     def _comparisons(self) -> list[dict[str, Any]]:
         cameras = {camera for _, camera, _ in self._views.items}
-        renderers, finders = {c: Renderer(self._scene, c) for c in cameras}, {c: FieldFinder() for c in cameras}
+        renderers, finders = {c: Renderer(self._wall, c) for c in cameras}, {c: FieldFinder() for c in cameras}
         fields = {camera: finders[camera].look(real) for _, camera, real in self._views.items}
         views = []
         for estimate, camera, real in self._views.items:

@@ -40,16 +40,16 @@ class Localizer:
     def __init__(self, scene: Scene, config: Config, relocalizations: int = 0, ask: Ask | None = None) -> None:
         """Without `ask` there are no networks, and it works from the shading alone."""
         self._config, self._ask = config, ask
-        self._wall = Scene(scene.surface.widened(config.airway.wall_offset_mm * MM))
+        self.wall = Scene(scene.surface.widened(config.airway.wall_offset_mm * MM))
         self._begin(relocalizations)
 
     def _begin(self, relocalizations: int) -> None:
-        self._viewer = Viewer(self._wall, self._config)
-        self.advisor = Advisor(self._wall, self._config.cues, self._ask)
+        self._viewer = Viewer(self.wall, self._config)
+        self.advisor = Advisor(self.wall, self._config.cues, self._ask)
         self.latest: tuple[Sight | None, Depth | None] = None, None  # the last frame looked at, and its depth
         self._veto = Veto(self.advisor)
         self._tracker = Timeline(0.0 if self._config.single_frame else _TRACKER_SMOOTHING)
-        self._belief = Belief(self._wall, self._config, relocalizations=relocalizations)
+        self._belief = Belief(self.wall, self._config, relocalizations=relocalizations)
         self._jolts = JoltWatch(self._config.tracker)
         self._lag = LagEstimator()
         self._bridge: Bridge | None = None
@@ -64,7 +64,7 @@ class Localizer:
 
     def warm_up(self) -> None:
         """Localize one virtual view and forget it, so that everything is built and compiled before the video starts."""
-        points, radii = self._wall.stations
+        points, radii = self.wall.stations
         if not len(points):
             raise NavError(f"{self._config.airway.path} encloses no lumen that a scope could enter.")
         pose, camera = rigid(np.eye(3), points[radii.argmax()]), Camera(64, 64, 32, 32, 31.5, 31.5)
@@ -72,7 +72,7 @@ class Localizer:
         rehearsal._ask = None  # the networks may not be there yet
         rehearsal._begin(0)
         rehearsal.on_sample(0.0, pose)
-        rehearsal.on_frame(Frame(0.0, Renderer(self._wall, camera).render(pose).image, camera))
+        rehearsal.on_frame(Frame(0.0, Renderer(self.wall, camera).render(pose).image, camera))
 
     def covers(self, stamp: float) -> bool:
         """Whether the tracker has reached the instant of a frame with that stamp."""
@@ -101,7 +101,7 @@ class Localizer:
         if self._config.single_frame:
             self._searched, self._depth_at, self._bridge = -math.inf, -math.inf, None
             self._veto = Veto(self.advisor)
-        before = Belief(self._wall, self._config) if self._config.single_frame else self._belief
+        before = Belief(self.wall, self._config) if self._config.single_frame else self._belief
         motion = self._tracker.at(frame.stamp, before.lag)
         if motion is None:
             return self._without_tracker(frame.stamp, frame)

@@ -52,9 +52,7 @@ def run_demo(bag_path: Path, config: Config, out: Path, domain: int | None) -> s
         reader.restart()
         poses = {"tf.tum": TUM_HEADER + "".join(tum_line(e.stamp, e.pose) for e in heard if e.pose is not None)}
         results = _at_frames(heard, run(bag, reader))
-        summary = write_results(
-            results, Report(scene, config.cues, ask), config, out, f"{bag_path}, live", reader.skipped, poses
-        )
+        summary = write_results(results, Report(reader, ask), config, out, f"{bag_path}, live", reader.skipped, poses)
     samples, frames = reader.counts["tracker"], config.frames.prefixed()
     answered = sum(e.pose is not None and e.reason != VIDEO_ALONE for e in heard)
     share = f"{answered} of {samples} tracker samples ({answered / samples:.1%})"
