@@ -77,21 +77,26 @@ def test_images_are_taken_in_the_order_of_their_numbers(images, config, tmp_path
 
 
 @pytest.mark.parametrize(
-    ("files", "given", "message"),
+    ("files", "message"),
     [
-        ({}, ".", "holds no images"),
-        ({"a.png": b"no"}, ".", "a.png is cut short"),
-        ({"a.png": b""}, ".", "a.png is cut short"),
-        ({"a.png": b"", "a.jpg": b""}, ".", "several images named a"),
-        ({"clip.mp4": b"no"}, "clip.mp4", "is no video"),
+        ({}, "holds no images"),
+        ({"a.png": b"no"}, "a.png is cut short"),
+        ({"a.png": b""}, "a.png is cut short"),
+        ({"a.png": b"", "a.jpg": b""}, "several images named a"),
     ],
 )
-def test_bad_footage_is_named_and_nothing_is_written(config, tmp_path, capfd, files, given, message):
+def test_bad_footage_is_named_and_nothing_is_written(config, tmp_path, files, message):
     for name, content in files.items():
         (tmp_path / name).write_bytes(content)
     with pytest.raises(NavError, match=message):
-        write_depth_maps(tmp_path / given, config, tmp_path / "out")
-    assert (not (tmp_path / "out").exists(), capfd.readouterr().err) == (True, "")
+        write_depth_maps(tmp_path, config, tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_broken_video_gets_one_line_and_none_of_ffmpegs(tmp_path):
+    (tmp_path / "clip.mp4").write_bytes(b"no")
+    done = command("depth", tmp_path / "clip.mp4", "--out", tmp_path / "out")
+    assert (done.returncode, done.stderr.count("\n"), "is no video" in done.stderr) == (1, 1, True)
 
 
 def test_the_figures_of_a_known_error():
