@@ -1,4 +1,4 @@
-"""The localizer's end of the inference service."""
+"""The localizer's end of the inference service, and the form in which arrays cross it."""
 
 import array
 import threading
@@ -13,6 +13,16 @@ from endo_pose_nav.nodes import topics
 from endo_pose_nav.srv import Infer
 
 _REST = 1.0  # s after a failure
+
+
+def packed(arrays: Arrays) -> "array.array[int]":
+    """The `tensors` of a request or of a response. safetensors takes only C order, hence the copies."""
+    return array.array("B", safetensors.numpy.save({name: x.copy() for name, x in arrays.items()}))
+
+
+def unpacked(message: Any) -> Arrays:
+    """The arrays in a request or in a response."""
+    return safetensors.numpy.load(bytes(message.tensors))
 
 
 class Asker:
@@ -40,7 +50,7 @@ class Asker:
         if self._problem:
             self._failed = time.monotonic()
             raise NoAnswerError(self._problem)
-        return safetensors.numpy.load(bytes(future.result().tensors))
+        return unpacked(future.result())
 
     def _has_recovered(self) -> bool:
         if self._probe and self._probe.done():
@@ -53,5 +63,4 @@ class Asker:
         return False
 
     def _send(self, question: str, given: Arrays) -> Any:
-        tensors = safetensors.numpy.save({name: x.copy() for name, x in given.items()})  # it takes only C order
-        return self._client.call_async(Infer.Request(question=question, tensors=array.array("B", tensors)))
+        return self._client.call_async(Infer.Request(question=question, tensors=packed(given)))

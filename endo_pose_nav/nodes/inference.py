@@ -1,9 +1,7 @@
 """The inference node: a shell round `Runtime`. It needs neither the airway nor Open3D, so it can run on any host."""
 
-import array
 import time
 
-import safetensors.numpy
 from diagnostic_msgs.msg import DiagnosticStatus
 from safetensors import SafetensorError
 
@@ -11,6 +9,7 @@ from endo_pose_nav.errors import one_line
 from endo_pose_nav.networks.questions import NoAnswerError
 from endo_pose_nav.networks.runtime import Runtime
 from endo_pose_nav.nodes import topics
+from endo_pose_nav.nodes.asker import packed, unpacked
 from endo_pose_nav.nodes.diagnostics import Health
 from endo_pose_nav.nodes.running import spin
 from endo_pose_nav.nodes.stage import Stage
@@ -44,8 +43,7 @@ class InferenceNode(Stage):
     def _answer(self, request: Infer.Request, response: Infer.Response) -> Infer.Response:
         began = time.perf_counter()
         try:
-            answer = self._runtime.answer(request.question, safetensors.numpy.load(bytes(request.tensors)))
-            response.tensors = array.array("B", safetensors.numpy.save({n: x.copy() for n, x in answer.items()}))
+            response.tensors = packed(self._runtime.answer(request.question, unpacked(request)))
         except (NoAnswerError, SafetensorError, LookupError, TypeError, ValueError) as error:  # or a malformed question
             response.error = one_line(error)
         if request.question != "pixels":
