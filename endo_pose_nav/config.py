@@ -117,6 +117,11 @@ class CuesConfig(_Group):
     depth: bool = True
     daapnet: bool = True
 
+    @property
+    def need_networks(self) -> bool:
+        """Whether any comes from PRISM or DaAPNet."""
+        return self.depth or self.daapnet
+
 
 class NetworksConfig(_Group):
     """PRISM and DaAPNet."""

@@ -16,7 +16,7 @@ class NoAnswerError(NavError):
 
 def local_networks(config: Config) -> Ask | None:
     """The configured networks in this process, or None if no cue needs them."""
-    if not (config.cues.depth or config.cues.daapnet):
+    if not config.cues.need_networks:
         return None
     from endo_pose_nav.networks.runtime import Runtime
 

@@ -38,13 +38,13 @@ def programs(
     settings["use_sim_time"] = use_sim_time
     stage = settings | {"autostart": autostart}
     stack = [Program("renderer", stage, essential=False), Program("localizer", stage, essential=True)]
-    if has_networks := config.cues.depth or config.cues.daapnet:
+    if config.cues.need_networks:
         stack.append(Program("inference", stage, essential=False))
     if record:
         stack.append(Program("record", settings | {"bag": record}, essential=True))
     if bag:
         listeners = "localizer record" if record else "localizer"
-        waits = {"wait_for": listeners, "wait_for_inference": has_networks and autostart}
+        waits = {"wait_for": listeners, "wait_for_inference": config.cues.need_networks and autostart}
         stack.append(Program("play", settings | {"bag": bag} | waits, essential=True))
     return stack
 

@@ -60,9 +60,6 @@ class Clips:
                 raise NavError(f"{path} holds pictures of {found} pixels, but this network takes {pixels}.")
         return cls(files)
 
-    def __len__(self) -> int:
-        return len(self._index)
-
     def split(self) -> tuple["Clips", "Clips"]:
         """Those to learn from, and those held out: the last file of many, or else the last fifth of each."""
         if len(self._files) >= 10:
