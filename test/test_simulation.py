@@ -9,7 +9,9 @@ from endo_pose_nav.geometry.poses import MM
 from endo_pose_nav.recording.messages import pose_of, stamp_of
 from endo_pose_nav.recording.trajectories import read_tum
 from endo_pose_nav.simulation.looks import random_look
+from endo_pose_nav.simulation.motion import Drive
 from endo_pose_nav.simulation.procedure import Procedure, simulate
+from endo_pose_nav.simulation.routes import tour
 
 
 def test_the_scope_moves_smoothly_inside_the_lumen(recording, scene):
@@ -37,6 +39,17 @@ def test_a_hard_procedure_has_its_faults_in_the_bag(config, tmp_path):
     registration, hand_eye = map(pose_of, messages_of(tmp_path, "/tf_static")[0].transforms)
     first = (registration @ pose_of(samples[8]) @ hand_eye)[:3, 3]
     assert first == pytest.approx(read_tum(tmp_path / "em.tum").poses[0, :3, 3], abs=1.2 * MM)
+
+
+def test_a_tour_pauses_withdraws_and_takes_another_branch(scene):
+    itinerary = tour(scene, np.random.default_rng(0), np.arange(0, 60, 1 / 30), 8 * MM)
+    steps, (first, second, *_) = np.diff(itinerary.depths), itinerary.routes
+    assert (steps == 0).sum() > 4 * 30
+    assert steps[steps < 0].sum() < -25 * MM
+    assert itinerary.depths[itinerary.legs == 1].max() > first.fork(second) + 10 * MM
+    points = Drive(scene, np.random.default_rng(0), 60, 8 * MM, tour=True).at(np.arange(0, 60, 1 / 30))[:, :3, 3]
+    assert scene.clearance(points)[0].min() > 0.5 * MM
+    assert np.linalg.norm(np.diff(points, axis=0), axis=1).max() < 1.5 * MM
 
 
 def test_looks_range_from_red_to_blue_and_from_tissue_to_silicone():

@@ -38,10 +38,10 @@ class Look:
     haze: float = 0.0  # light scattered in the lens, as a share of the exposure; negative for crushed blacks
 
 
-def random_look(rng: np.random.Generator) -> Look:
-    """Living tissue or, one time in five, a silicone phantom, through any scope."""
+def random_look(rng: np.random.Generator, *, phantom: bool = False) -> Look:
+    """Living tissue or, one time in five or on request, a silicone phantom, through any scope."""
     between = rng.uniform
-    living = between() > 0.2
+    living = between() > 0.2 and not phantom
     green = between(0.15, 0.45) if living else between(0.1, 0.7)
     return Look(
         albedo=np.array([0.8, green, green * between(0.45, 1.35)]),

@@ -1,14 +1,16 @@
 """How the living patient differs from the CT."""
 
 import numpy as np
+from scipy.special import ndtr
 
 from endo_pose_nav.airway.scene import Scene
 from endo_pose_nav.airway.surface import Surface
-from endo_pose_nav.geometry.poses import MM, Array, rigid, unit
+from endo_pose_nav.geometry.poses import DEG, MM, Array, rigid, unit
 from endo_pose_nav.simulation.noise import SolidNoise, wander
 from endo_pose_nav.simulation.scenarios import Scenario
 
 _WALL_LEVELS = 5  # of the breath, each with a wall of its own
+_WAVE_SHARES = np.array([[0.3], [0.5], [0.8], [1.0]])  # of the change of shape, from the shortest wave to the longest
 
 
 class Patient:
@@ -16,15 +18,20 @@ class Patient:
 
     def __init__(self, surface: Surface, scenario: Scenario, rng: np.random.Generator, seconds: float) -> None:
         self._top = surface.vertices[surface.vertices[:, 2].argmax()]
-        self._waves = unit(rng.normal(size=(4, 3))) * 2 * np.pi / (rng.uniform(250, 600, (4, 1)) * MM)
+        self._waves = unit(rng.normal(size=(4, 3))) * 2 * np.pi / (np.geomspace(140, 600, 4)[:, None] * MM)
         self._phases = rng.uniform(0, 2 * np.pi, 4)
-        self._divergence = unit(rng.normal(size=(4, 3))) * scenario.divergence_mm * MM / np.sqrt(2)
+        self._divergence = unit(rng.normal(size=(4, 3))) * scenario.divergence_mm * MM * _WAVE_SHARES
         self._stroke = unit(rng.normal([0, -0.3, -1], 0.3)) * scenario.breathing_mm * rng.uniform(0.6, 1.3) * MM
 
         self._times = np.arange(-1, seconds + 1, 0.01)
-        drift = wander(rng, self._times, 15, 2)
-        phase = rng.uniform(0, 7) + np.cumsum(1 + 0.08 * drift[:, 0]) * 0.01 * np.pi / rng.uniform(3, 5.5)
-        self._breath = np.abs(np.sin(phase)) ** rng.uniform(2, 4) * (1 + 0.08 * drift[:, 1])
+        drift = wander(rng, self._times, 15, 2) * rng.uniform(0.04, 0.16)
+        phase = rng.uniform(0, 7) + np.cumsum(1 + drift[:, 0]) * 0.01 * np.pi / rng.uniform(2.8, 6)
+        self._breath = np.abs(np.sin(phase)) ** rng.uniform(2, 5) * (1 + drift[:, 1])
+        self._fanning = rng.normal(0, 0.25, (3, 3)) / (100 * MM)  # each part of the lung moves its own way
+
+        self._shifted, self._coughed = rng.permutation([0.35, 0.65]) * seconds + rng.uniform(-1, 1, 2)
+        self._slide, self._jerk = unit(rng.normal(size=(2, 3))) * scenario.shift_mm * MM
+        self._tilt = rng.normal(0, 0.1 * DEG, 3) * scenario.shift_mm
 
         noise = SolidNoise(rng)
         offset = rng.uniform(0.0, 0.45) + rng.uniform(0.08, 0.2) * noise(surface.vertices, 12 * MM)
@@ -43,13 +50,19 @@ class Patient:
 
     def in_body(self, ct_from_camera: Array, times: Array) -> Array:
         """Where the poses (n, 4, 4) are in the body, which lies as the CT does apart from its deformation."""
-        points, breath = ct_from_camera[:, :3, 3], np.interp(times, self._times, self._breath)
-        here = self._shift(points, breath)
-        gradient = np.stack([(self._shift(points + MM * axis, breath) - here) / MM for axis in np.eye(3)], axis=-1)
+        points = ct_from_camera[:, :3, 3]
+        here = self._shift(points, times)
+        gradient = np.stack([(self._shift(points + MM * axis, times) - here) / MM for axis in np.eye(3)], axis=-1)
         u, _, vt = np.linalg.svd(np.eye(3) + gradient)
         return rigid(u @ vt @ ct_from_camera[:, :3, :3], points + here)
 
-    def _shift(self, points: Array, breath: Array) -> Array:
-        mobility = 0.25 + 0.75 * np.tanh(np.sum((points - self._top) ** 2, axis=1) / (150 * MM) ** 2)
+    def _shift(self, points: Array, times: Array) -> Array:
+        below = points - self._top
+        mobility = 0.25 + 0.75 * np.tanh(np.sum(below**2, axis=1) / (150 * MM) ** 2)
         changed = np.sin(points @ self._waves.T + self._phases) @ self._divergence
-        return changed + (breath * mobility)[:, None] * self._stroke
+        stroke = self._stroke + np.cross(below @ self._fanning, self._stroke) / 2
+        slid = ndtr((times - self._shifted) / 0.2)[:, None] * (self._slide + np.cross(self._tilt, below))
+        since = times - self._coughed
+        cough = 0.8 * np.exp(-((since / 0.35) ** 2)) * np.cos(14 * since) + 0.2 * ndtr(since / 0.2)
+        breath = np.interp(times, self._times, self._breath) * mobility
+        return changed + breath[:, None] * stroke + slid + cough[:, None] * self._jerk

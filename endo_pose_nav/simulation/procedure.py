@@ -42,6 +42,8 @@ class Procedure:
     seconds: float = 20.0
     size: int = 320  # the image's height in pixels
     depth_every: int = 30  # frames; 0 saves no depth
+    tour: bool = False  # long pauses, withdrawals and further branches
+    phantom: bool = False  # the look of silicone for sure
 
 
 def simulate(procedure: Procedure, out: Path, surface: Surface | None = None) -> None:
@@ -71,12 +73,12 @@ def _write(procedure: Procedure, surface: Surface, folder: Path) -> None:
     anatomy, driving, optics, tracking, events = (np.random.default_rng([procedure.seed, n]) for n in range(1, 6))
     patient = Patient(surface, scenario, anatomy, seconds)
     camera = random_camera(optics, procedure.size)
-    look = random_look(optics)
+    look = random_look(optics, phantom=procedure.phantom)
     scope = Scope(camera, harsher(look, optics) if scenario.harsh else look, optics)
     hazards = obstructions.schedule(scenario.obstructions, events, seconds)
 
     scene, times = Scene(surface), np.arange(max(1, round(seconds * FRAME_RATE))) / FRAME_RATE
-    drive = Drive(scene, driving, seconds, speed=driving.uniform(5, 9) * MM)
+    drive = Drive(scene, driving, seconds, speed=driving.uniform(5, 9) * MM, tour=procedure.tour)
     truth = _scattered(scene, driving, len(times)) if scenario.unrelated else drive.at(times)
     tracker = Tracker(scenario, tracking, truth[:, :3, 3].mean(axis=0), seconds)
 
@@ -94,7 +96,7 @@ def _write(procedure: Procedure, surface: Surface, folder: Path) -> None:
     (folder / "depth").mkdir()
     with closing(Rig(folder / "bag", camera)) as rig:
         rig.publish_transforms(_EPOCH + sample_times[0] - 0.01, tracker.ct_from_tracker, tracker.sensor_from_camera)
-        sent = 0
+        sent, image = 0, np.empty(0)
         for row, time in enumerate(tqdm([*times, np.inf], "simulate", unit="frame", disable=None, leave=False)):
             while sent < len(samples) and sample_times[sent] < time + 0.02:
                 if tracker.delivers(sample_times[sent]):
@@ -102,10 +104,11 @@ def _write(procedure: Procedure, surface: Surface, folder: Path) -> None:
                 sent += 1
             if row == len(times):
                 break
-            hazard = next((h for h in hazards if h.start <= time < h.end), None)
-            image, depth, _ = scope.film(patient.wall(time), truth[row], time, hazard)
+            hazard = next((h for h in hazards if h.strength(time)), None)
+            fresh, depth, _ = scope.film(patient.wall(time), truth[row], time, hazard)
+            image = image if hazard and hazard.kind == "frozen" else fresh
             rig.publish_frame(_EPOCH + time, image)
-            if hazard:
+            if hazard and hazard.strength(time) > 0.7:
                 obscured[row] = hazard.kind
             if procedure.depth_every and row % procedure.depth_every == 0:
                 units = np.minimum(depth / _DEPTH_UNIT, 65535).round().astype(np.uint16)

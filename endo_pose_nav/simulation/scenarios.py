@@ -15,6 +15,7 @@ class Scenario:
     lag_s: float = 0.0  # at most
     dropouts: bool = False
     obstructions: tuple[str, ...] = ()
+    shift_mm: float = 0.0  # the patient moves so far once, and coughs once
     harsh: bool = False  # a look like the worst real footage
     unrelated: bool = False  # frames from all over the airway, each with a tracker error of its own
 
@@ -23,7 +24,8 @@ SCENARIOS = {
     "exact": Scenario(),
     "rigid": Scenario(4.5, 4, 6),
     "breathing": Scenario(4, 2, 2.5, 5, 9, obstructions=("mucus",)),
-    "hard": Scenario(10, 4, 4, 12, 15, lag_s=0.1, dropouts=True, obstructions=("mucus", "red-out", "tool", "red-out")),
+    "hard": Scenario(10, 4, 4, 12, 15, lag_s=0.2, dropouts=True, obstructions=("mucus", "red-out", "tool", "red-out")),
+    "upset": Scenario(25, 3, 3, 3, 9, obstructions=("blur", "frozen", "black", "outside"), shift_mm=15),
     "harsh": Scenario(4, 2, 2.5, 5, 9, harsh=True),
     "pairs": Scenario(unrelated=True),
 }

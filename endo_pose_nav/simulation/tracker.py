@@ -26,7 +26,9 @@ class Tracker:
         misregistration = rigid(turn, centre - turn @ centre + error(scenario.registration_mm * MM))
         self.ct_from_tracker = misregistration @ self._ct_from_tracker
         self.sensor_from_camera = self._sensor_from_camera @ rigid(exp(error(scenario.hand_eye_deg * DEG)), np.zeros(3))
-        self.lag = rng.uniform(-0.3, 1) * scenario.lag_s
+        self.lag = rng.uniform(-1, 1) * scenario.lag_s
+        self._waves = rng.normal(size=(3, 3)) * 2 * np.pi / (250 * MM)
+        self._warp = rng.normal(0, 0.12 * DEG, (3, 3)) * scenario.divergence_mm
         starts = rng.uniform(2, max(seconds, 2), (int(seconds / 12) + 1) * scenario.dropouts)
         self._dropouts = [(start, start + rng.uniform(0.2, 0.9)) for start in starts]
 
@@ -34,6 +36,8 @@ class Tracker:
         """`tracker_from_sensor` (n, 4, 4) as reported for the camera's poses in the body."""
         steps = self._rng.normal(0, self._noise, (len(body_from_camera), 6))
         noisy = body_from_camera @ rigid(Rotation.from_rotvec(steps[:, 3:]).as_matrix(), steps[:, :3])
+        warp = Rotation.from_rotvec(np.sin(noisy[:, :3, 3] @ self._waves) @ self._warp)  # of the magnetic field
+        noisy[:, :3, :3] = warp.as_matrix() @ noisy[:, :3, :3]
         return inverse(self._ct_from_tracker) @ noisy @ inverse(self._sensor_from_camera)
 
     def delivers(self, time: float) -> bool:
