@@ -15,6 +15,7 @@ from endo_pose_nav.config import Config
 from endo_pose_nav.errors import BadMessageError
 from endo_pose_nav.geometry.frames import MissingTransformError
 from endo_pose_nav.geometry.poses import Array
+from endo_pose_nav.localization.belief import Belief
 from endo_pose_nav.localization.estimate import Estimate, State
 from endo_pose_nav.localization.inputs import CameraInput, TrackerInput
 from endo_pose_nav.localization.localizer import Localizer
@@ -34,6 +35,7 @@ class Result(NamedTuple):
 
     estimate: Estimate
     frame: Frame | None  # None if it could not be read
+    belief: Belief | None = None  # that the estimate came from
 
 
 class Navigator:
@@ -127,7 +129,7 @@ class Navigator:
         estimate = localizer.on_frame(frame) if frame else localizer.without_frame(stamp_of(message))
         if estimate.state is not State.TRACKING and (missing := self.missing()):
             estimate = replace(estimate, reason=missing)
-        return Result(estimate, frame)
+        return Result(estimate, frame, localizer.belief)
 
     def missing(self) -> str:
         """The first thing needed that has not come, or nothing."""

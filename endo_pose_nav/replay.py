@@ -12,10 +12,14 @@ from endo_pose_nav.config import Config
 from endo_pose_nav.errors import NavError
 from endo_pose_nav.evaluation.report import Report
 from endo_pose_nav.evaluation.results import Summary, write_results
+from endo_pose_nav.localization.hindsight import Hindsight, Moment
 from endo_pose_nav.navigator import Navigator, Result
 from endo_pose_nav.networks.questions import local_networks
 from endo_pose_nav.recording.bags import Bag, read_bag
 from endo_pose_nav.recording.topics import describe_topics, input_topics
+
+_FUTURE = 450  # frames that smoothing sees ahead, at least
+_PICTURES = 30  # of so many frames that wait for it, one keeps its picture for the report
 
 Watcher = Callable[[Iterator[Result], int], Iterable[Result]]
 
@@ -24,13 +28,18 @@ def _progress_bar(results: Iterator[Result], frames: int) -> Iterable[Result]:
     return tqdm(results, "replay", frames, unit="frame", disable=None, leave=False)
 
 
-def replay(bag_path: Path, config: Config, out: Path, watch: Watcher = _progress_bar) -> Summary:
+def replay(
+    bag_path: Path, config: Config, out: Path, watch: Watcher = _progress_bar, *, smooth: bool = False
+) -> Summary:
     """Write refined.tum, tracker.tum, frames.csv, report.html and config.yaml into `out`."""
+    if smooth and config.single_frame:
+        raise NavError("--smooth joins frames that --single-frame keeps apart. Leave out one of them.")
     with read_bag(bag_path) as bag:
         frames = bag.count([input_topics(bag, config)["image"]])
         scene, ask = Scene(load_surface(config.airway)), local_networks(config)
         navigator = Navigator(scene, config, ask=ask)
         results = watch(run(bag, navigator), frames)
+        results = _smoothed(results) if smooth else results
         return write_results(results, Report(navigator, ask), config, out, str(bag_path), navigator.skipped)
 
 
@@ -48,6 +57,25 @@ def run(bag: Bag, navigator: Navigator) -> Iterator[Result]:
     if missing := navigator.missing():
         raise NavError(f"{missing} The bag has {describe_topics(bag)}.")
     raise NavError(f"No frame in {bag.path} has a pose: {reason}.")
+
+
+def _smoothed(results: Iterable[Result]) -> Iterator[Result]:
+    """The same frames, with estimates that use their future too."""
+    hindsight, waiting = Hindsight(), list[Result]()
+
+    def released(count: int) -> Iterator[Result]:
+        estimates = hindsight.revised([Moment(r.estimate, r.belief) for r in waiting if r.belief], count)
+        yield from map(Result, estimates, (r.frame for r in waiting))
+        del waiting[:count]
+
+    for n, result in enumerate(results):
+        if waiting and result.estimate.stamp <= waiting[-1].estimate.stamp:  # the bag has looped
+            yield from released(len(waiting))
+            hindsight = Hindsight()
+        waiting.append(result._replace(frame=None) if n % _PICTURES else result)
+        if len(waiting) == 2 * _FUTURE:
+            yield from released(_FUTURE)
+    yield from released(len(waiting))
 
 
 def _results(bag: Bag, navigator: Navigator) -> Iterator[Result]:

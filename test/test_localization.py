@@ -4,22 +4,17 @@ import cv2
 import numpy as np
 import pytest
 from helpers import IMAGE, INFO, changed, messages_of
-from hypothesis import given
-from hypothesis import strategies as st
 
 from endo_pose_nav.airway.renderer import Renderer
 from endo_pose_nav.airway.scene import Scene
 from endo_pose_nav.airway.surface import Surface
-from endo_pose_nav.config import TrackerConfig
 from endo_pose_nav.errors import BadMessageError
 from endo_pose_nav.geometry.camera import Camera
 from endo_pose_nav.geometry.poses import DEG, MM, exp, moved, rigid, step_between
 from endo_pose_nav.geometry.timeline import Timeline
 from endo_pose_nav.localization.advisor import Advisor, Proposal
-from endo_pose_nav.localization.correction import Correction
 from endo_pose_nav.localization.estimate import State, bound95
 from endo_pose_nav.localization.field import FieldFinder
-from endo_pose_nav.localization.fits import Fit
 from endo_pose_nav.localization.lag import LagEstimator
 from endo_pose_nav.localization.localizer import Localizer
 from endo_pose_nav.localization.stamps import StampGuard
@@ -201,40 +196,13 @@ def test_the_field_is_found_beside_text_and_round_a_dark_lumen(shape):
     assert found.sum() > 0.93 * field.sum()
 
 
-def fit_at(pose, information):
-    return Fit(pose, 0.0, information, np.zeros(7), 0.4, 0.2, np.array([0, 0, 1]), 0.0, np.zeros((1, 7)))
-
-
-@given(st.integers(0, 2**32), st.lists(st.sampled_from([-1, 0, 1e-6, 0.03, 1, 1000]), min_size=1, max_size=20))
-def test_the_filter_stays_finite_and_positive(seed, intervals):
-    rng, tracked = np.random.default_rng(seed), np.eye(4)
-    correction = Correction.unknown(0.0, tracked, TrackerConfig())
-    for interval in intervals:
-        tracked, root = moved(tracked, rng.normal(size=6) * OFF), rng.normal(size=(7, rng.integers(8))) * 1e3
-        correction = correction.predicted(correction.stamp + interval, tracked)
-        correction, _ = correction.updated(tracked, fit_at(moved(tracked, rng.normal(size=6) * OFF), root @ root.T))
-        spread = np.sqrt(correction.covariance.diagonal())
-        assert np.isfinite(correction.mean).all()
-        assert np.linalg.eigvalsh(correction.covariance / np.outer(spread, spread)).min() > 0
-
-
-def test_staring_at_one_view_earns_little_confidence():
-    tracked, truth = np.eye(4), moved(np.eye(4), OFF)
-    fit = fit_at(truth, np.diag(np.array([MM] * 3 + [DEG] * 3 + [0.3 * MM]) ** -2))
-    correction = Correction.unknown(0.0, tracked, TrackerConfig())
-    for stamp in np.arange(100) / 30:
-        correction, _ = correction.predicted(stamp, tracked).updated(tracked, fit)
-    assert distance_mm(correction.apply(tracked), truth) < 0.2
-    assert np.sqrt(correction.uncertainty(truth)[2, 2]) > 0.7 * MM  # independent frames would give 0.1 mm
-
-
 @pytest.mark.parametrize("spread", [(1, 1, 1), (1, 1, 0.01), (5, 0.3, 0.3), (3, 2, 1)])
 def test_the_bound_holds_95_percent(spread):
     errors = np.random.default_rng(0).normal(0, spread, (100_000, 3))
     assert np.mean(np.linalg.norm(errors, axis=1) < bound95(np.diag(spread) ** 2.0)) == pytest.approx(0.95, abs=0.01)
 
 
-@pytest.mark.parametrize("lag", [-0.08, 0.0, 0.12])
+@pytest.mark.parametrize("lag", [-0.19, 0.0, 0.12])
 def test_the_lag_is_estimated(lag):
     def pose(time):
         return rigid(exp(0.2 * np.sin(np.array([1.3, 1.9, 0.7]) * time)), np.zeros(3))

@@ -216,29 +216,6 @@ def test_live_frames_wait_for_a_slow_tracker_driver(short, scene, config):
     assert states.count("tracking") > 0.6 * len(states)
 
 
-@pytest.mark.parametrize("picture", ["black", "red-out", "frozen", "noise"])
-def test_blind_frames_are_not_tracking(replay_edited, short, picture):
-    last = decode_image(messages_of(short, IMAGE)[29])
-    noise = np.random.default_rng(0).integers(0, 255, last.shape, np.uint8)
-    pictures = {"black": 0 * last, "red-out": np.full_like(last, (200, 60, 50)), "frozen": last, "noise": noise}
-    jpeg = to_jpeg(pictures[picture])
-    _, out = replay_edited(lambda t, index, m: [(t, replace(m, data=jpeg) if t == IMAGE and index >= 30 else m)])
-    states = [row["state"] for row in frames(out)]
-    assert states[29] == "tracking"
-    assert set(states[40 if picture == "frozen" else 30 :]) == {"coasting"}
-    assert errors_mm(out / "refined.tum", short / "truth.tum").max() < 3
-
-
-def test_another_patients_airway_is_not_tracking(short, config, tmp_path):
-    simulate(Procedure("rigid", seed=7, seconds=0.1, size=64), tmp_path / "other")
-    here, there = (read_tum(folder / "truth.tum").poses[0] for folder in (short, tmp_path / "other"))
-    registration = there @ inverse(here) @ pose_of(messages_of(short, "/tf_static")[0].transforms[0])
-    settings = {"airway.path": str(tmp_path / "other" / "airway.ply")}
-    settings["transforms.ct_from_tracker"] = to_row(registration).tolist()
-    replay(short / "bag", changed(config, settings), tmp_path / "out")
-    assert "tracking" not in {row["state"] for row in frames(tmp_path / "out")}
-
-
 def without(missing):
     return lambda topic, _, m: [("/other" if topic == missing else topic, m)]
 

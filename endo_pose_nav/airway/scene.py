@@ -50,6 +50,11 @@ class Scene:
         """How far a point is from the lumen; negative inside it."""
         return -float(self.clearance(point[None])[0][0])
 
+    def sees(self, point: Array, others: Array) -> Array:
+        """For each of the other points (n, 3): whether no wall lies between it and the first."""
+        rays = np.hstack([np.broadcast_to(point, others.shape), others - point]).astype(np.float32)
+        return self._scene.cast_rays(rays, nthreads=1)["t_hit"].numpy() > 1
+
     def pushed_inside(self, points: Array, margin: float) -> Array:
         """The points, moved where needed so that they lie in the lumen, about `margin` from the wall."""
         for _ in range(3):

@@ -4,7 +4,7 @@ import logging
 
 import typer
 
-from endo_pose_nav.cli import benchmark, demo, depth, evaluate, replay, simulate, train
+from endo_pose_nav.cli import accuracy, benchmark, demo, depth, evaluate, replay, simulate, train
 from endo_pose_nav.process import exit_on_user_error
 
 app = typer.Typer(
@@ -22,6 +22,7 @@ for command in (
     simulate.simulate,
     train.train,
     benchmark.benchmark,
+    accuracy.accuracy,
 ):
     app.command()(command)
 

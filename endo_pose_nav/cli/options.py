@@ -18,6 +18,7 @@ ConfigFile = Annotated[
 Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One setting; may be repeated.")
 ]
+Smooth = Annotated[bool, typer.Option("--smooth", help="Use each frame's future too: for evaluation, not causal.")]
 Seed = Annotated[int, typer.Option(min=0, help="Picks the simulated patient, scope and errors.")]
 Seconds = Annotated[float, typer.Option(min=0.01, max=7200, help="The simulated video's length.")]
 

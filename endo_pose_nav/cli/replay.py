@@ -16,11 +16,12 @@ def replay(
     config: options.ConfigFile = None,
     assignments: options.Assignments = None,
     single_frame: Annotated[bool, typer.Option("--single-frame", help="Refine each frame with no memory.")] = False,
+    smooth: options.Smooth = False,
 ) -> None:
     """Correct the poses in a bag, without ROS."""
     settings = options.configuration(airway, config, assignments, single_frame=single_frame)
     from endo_pose_nav.replay import replay
 
     use_one_thread()
-    print(replay(bag, settings, out))
+    print(replay(bag, settings, out, smooth=smooth))
     print(f"Report: {out / 'report.html'}")

@@ -55,7 +55,7 @@ class Report:
 
     def add(self, result: Result) -> None:
         """Take the next frame's result."""
-        estimate, frame = result
+        estimate, frame, _ = result
         if self._estimates.wants_next():
             self._estimates.items.append(estimate)
         if estimate.reason and (estimate.reason in self._reasons or len(self._reasons) < 100):

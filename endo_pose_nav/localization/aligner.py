@@ -85,7 +85,7 @@ class Aligner:
 
         along = times(fits.information, weakest)
         old = along / ((along * weakest).sum(axis=1, keepdims=True) + 1e-9)
-        samples = _PROBE_SAMPLES * self.cues[0].trust
+        samples = _PROBE_SAMPLES * self.cues[0].trust * self.cues[0].open
         new = axis * samples * stiffness**3 / (stiffness**2 + _PROBE_NOISE**2) / _PROBE**2
         fits.pull -= old * (fits.pull * weakest).sum(axis=1, keepdims=True) + new * _PROBE * slope / stiffness
         fits.information += new[:, :, None] * axis[:, None, :] - old[:, :, None] * along[:, None, :]
@@ -100,7 +100,7 @@ class Aligner:
         hits = self.scene.cast(fits.poses, grid.rays)
         fits.information[:], fits.pull[:] = 0, 0
         for n, cue in enumerate(self.cues if level == FINE else self.cues[:1]):
-            (light_information, light_mean), samples = self._light_priors[n], _SAMPLES[level] * cue.trust
+            (light_information, light_mean), samples = self._light_priors[n], _SAMPLES[level] * cue.trust * cue.open
             linear = np.zeros((len(fits), COLUMNS))
             linear[:, WALL], linear[:, LIGHT:CUE] = fits.walls, fits.lights[:, n]
             sums, misfits = residuals.normal_equations(

@@ -7,32 +7,45 @@ import numpy as np
 
 from endo_pose_nav.config import TrackerConfig
 from endo_pose_nav.geometry.poses import DEG, MM, Array, exp, rigid, skew, step_between
+from endo_pose_nav.geometry.timeline import Motion
+from endo_pose_nav.localization import breathing
 from endo_pose_nav.localization.fits import Fit
 
 # The state.
 SHIFT = slice(0, 3)  # in `ct`: registration error and the lung's change of shape
-BREATH, BREATH_RATE = slice(3, 6), slice(6, 9)  # in `ct`: a damped oscillator
-TURN = slice(9, 12)  # about the axes of `ct`: registration error
-MOUNT = slice(12, 15)  # about the camera's axes: hand-eye error
-WALL = 15  # how much wider the living airway is than the wall that the aligner casts against
-BIAS = slice(16, 23)  # the aligner's error at this place, in its own standard deviations
-_SIZE = 23
+SLOPE = slice(3, 6)  # how the shift changes as the camera advances along the airway
+TURN = slice(6, 9)  # about the axes of `ct`: registration error, and the field's distortion
+MOUNT = slice(9, 12)  # about the camera's axes: hand-eye error
+WALL = 12  # how much wider the living airway is than the wall that the aligner casts against
+BIAS = slice(13, 20)  # the aligner's error at this place, in its own standard deviations
+JITTER = slice(20, 26)  # the tracker's passing error, along and about the camera's axes
+BREATH = slice(26, 26 + breathing.SIZE)
+_SIZE = BREATH.stop
+_VECTORS = np.r_[SHIFT, SLOPE, BREATH.start + 1 : _SIZE]  # the parts that are positions in `ct`
 
-# Random walks: the standard deviation after one second, and after one millimetre of travel.
-_DRIFT = np.zeros((2, _SIZE))
-_DRIFT[:, SHIFT] = [[0.1 * MM], [0.2 * MM]]
-_DRIFT[:, TURN] = [[0.1 * DEG], [0.15 * DEG]]
-_DRIFT[:, MOUNT] = [[0.02 * DEG], [0.0]]
-_DRIFT[:, WALL] = 0.05 * MM, 0.02 * MM
+_POSITION = np.zeros((3, _SIZE))  # the camera's displacement in `ct`
+for _start in (SHIFT.start, *(BREATH.start + n for n in breathing.DISPLACEMENTS)):
+    _POSITION[:, _start : _start + 3] = np.eye(3)
 
-_BREATH_FREQUENCY = 2 * np.pi / 4  # rad/s
-_BREATH_DAMPING = 0.25  # high enough to follow 8 to 25 breaths a minute
-_BREATH_SIZE = 2.5 * MM  # until it has been learnt
-_LEAST_BREATH = 0.3 * MM
-_BREATH_MEMORY = 4.0  # s
+_CONSTANT = np.zeros((7, _SIZE))  # of the Jacobian
+_CONSTANT[3:6, MOUNT], _CONSTANT[:6, JITTER], _CONSTANT[6, WALL] = np.eye(3), np.eye(6), 1
 
-_BIAS_LENGTH, _BIAS_TIME = 8 * MM, 10.0  # over which the aligner's error changes
-_FIT_NOISE = 0.6  # the variance of its error from frame to frame, as a share of the lasting one
+# Random walks: the variance after one second, and after one millimetre of travel.
+_DRIFT, _DEFORMING = np.zeros((2, 2, _SIZE))
+_DRIFT[:, MOUNT] = [[(0.02 * DEG) ** 2], [0.0]]
+_DRIFT[:, WALL] = (0.05 * MM) ** 2, (0.02 * MM) ** 2
+_DEFORMING[:, SHIFT] = (0.05 * MM) ** 2
+_DEFORMING[:, TURN] = [[(0.22 * DEG) ** 2], [(0.38 * DEG) ** 2]]
+_SLOPE, _SLOPE_LENGTH = 0.06, 30 * MM
+_DEFORMATION, _DEFORMATION_LENGTH = (0.12, 4.0), 20 * MM  # its range, and the travel over which it is learnt
+
+_ACCELERATION = np.repeat([25 * MM, 50 * DEG], 3)  # which a line through the tracker's samples misses
+_JITTER_TIME, _JITTER_GAIN = 0.035, 2.2
+_BRISK = np.array([14, 14, 55]) * MM  # a second: beyond these speeds it may well be the patient that moves
+_HEAVE, _HEAVE_TIME = 40 * MM, 0.3  # the most of such a speed that counts, and for how long it lasts
+
+_BIAS, _BIAS_LENGTH, _BIAS_TIME = 1.25, 6 * MM, 10.0  # the aligner's lasting error, and over what it changes
+_FIT_NOISE = 0.65  # the variance of its error from frame to frame
 _FLAT = 0.015  # a fit of less sharpness does not move the pose along its weakest direction
 _OUTLIER = 14.0  # squared Mahalanobis distance: 95% of a chi-square with 7 degrees of freedom
 _UNITS = np.array([MM] * 3 + [3 * DEG] * 3 + [0.3 * MM])  # in which the aligner's errors are of like size
@@ -46,60 +59,81 @@ class Correction:
     stamp: float
     mean: Array
     covariance: Array
-    noise: Array  # (7,) the tracker's variances, and none for the wall
-    breathing: Array  # (3, 3) covariance of the breathing motion, learnt as it goes
-    place: Array  # the tracker's position, slowly followed, so that noise does not count as travel
+    noise: Array  # (6,) the variances of one tracker sample
+    transition: Array  # of the last prediction
+    place: Array | None = None  # the camera's position, slowly followed, so that noise does not count as travel
     travel: float = 0.0  # in the last prediction
+    deformation: float = 1.0  # how much this lung differs from its CT, as a factor on the variances of the drift
+    upset: float = -math.inf  # when the patient last may have moved
 
     @classmethod
-    def unknown(cls, stamp: float, tracked: Array, tracker: TrackerConfig) -> "Correction":
+    def unknown(cls, stamp: float, tracker: TrackerConfig) -> "Correction":
         """No correction, and all the doubt that a registered tracker deserves."""
-        spread = np.ones(_SIZE)
-        spread[SHIFT], spread[BREATH] = tracker.error_mm * MM, _BREATH_SIZE
-        spread[BREATH_RATE] = _BREATH_SIZE * _BREATH_FREQUENCY
+        mean, spread = np.zeros(_SIZE), np.full(_SIZE, _BIAS)
+        spread[SHIFT], spread[SLOPE], spread[WALL] = tracker.error_mm * MM, _SLOPE, 0.2 * MM
         spread[TURN] = spread[MOUNT] = tracker.error_deg * DEG / np.sqrt(2)
-        spread[WALL] = 0.2 * MM
-        noise = np.array([tracker.noise_mm * MM] * 3 + [tracker.noise_deg * DEG] * 3 + [0]) ** 2
-        return cls(stamp, np.zeros(_SIZE), np.diag(spread**2), noise, _BREATH_SIZE**2 * np.eye(3), tracked[:3, 3])
+        spread[JITTER] = np.repeat([tracker.noise_mm * MM, tracker.noise_deg * DEG], 3)
+        mean[BREATH], spread[BREATH] = breathing.unknown()
+        return cls(stamp, mean, np.diag(spread**2), spread[JITTER] ** 2, np.eye(_SIZE))
 
     @property
     def wall(self) -> float:
         """How much wider the living airway is than the wall that the aligner casts against."""
         return float(self.mean[WALL])
 
+    @property
+    def breaths_a_minute(self) -> float:
+        """The estimated rate."""
+        return float(self.mean[BREATH.start]) * 60 / (2 * np.pi)
+
     def apply(self, tracked: Array) -> Array:
         """The corrected `ct_from_camera`."""
-        x = self.mean
-        return rigid(exp(x[TURN]) @ tracked[:3, :3] @ exp(x[MOUNT]), tracked[:3, 3] + x[SHIFT] + x[BREATH])
+        x, rotation = self.mean, tracked[:3, :3]
+        jitter = x[JITTER]
+        position = tracked[:3, 3] + _POSITION @ x + rotation @ jitter[:3]
+        return rigid(exp(x[TURN]) @ rotation @ exp(x[MOUNT] + jitter[3:]), position)
 
     def uncertainty(self, pose: Array) -> Array:
         """Covariance (7, 7) of the corrected pose along its own axes, and of the wall's offset."""
         jacobian = _jacobian(pose)
-        return jacobian @ self.covariance @ jacobian.T + np.diag(self.noise)
+        return jacobian @ self.covariance @ jacobian.T
 
-    def predicted(self, stamp: float, tracked: Array) -> "Correction":
+    def predicted(self, stamp: float, motion: Motion) -> "Correction":
         """The belief at a later time, when the tracker has moved on."""
-        dt = max(stamp - self.stamp, 0.0)
-        way = (tracked[:3, 3] - self.place) * -math.expm1(-dt / 0.3)
-        travel = float(np.linalg.norm(way))
-        kept = math.exp(-travel / _BIAS_LENGTH - dt / _BIAS_TIME)
-        swing, unswung = _oscillator(dt)
+        dt, here = max(stamp - self.stamp, 0.0), motion.pose[:3, 3] + _POSITION @ self.mean
+        place = here if self.place is None else self.place
+        way = (here - place) * -math.expm1(-dt / 0.3)
+        travel = math.hypot(*way)
 
-        transition = np.eye(_SIZE)
+        kept, steady = np.ones(_SIZE), np.zeros(_SIZE)  # parts that fade, and the variance at which they stay
+        kept[SLOPE], steady[SLOPE] = math.exp(-travel / _SLOPE_LENGTH), _SLOPE**2 * self.deformation
+        kept[BIAS], steady[BIAS] = math.exp(-travel / _BIAS_LENGTH - dt / _BIAS_TIME), _BIAS**2
+        kept[JITTER], missed = math.exp(-dt / _JITTER_TIME), _ACCELERATION * (motion.beyond + 0.05) ** 2 / 2
+        steady[JITTER] = self.noise * motion.noise * _JITTER_GAIN**2 + missed**2
+        transition = np.diag(kept)
         transition[SHIFT, TURN] = -skew(way)  # a turned registration shifts the camera as it advances
-        transition[3:9, 3:9] = _blocks(swing, np.eye(3))
-        transition[BIAS, BIAS] *= kept
-        drift = _DRIFT[0] ** 2 * dt + _DRIFT[1] ** 2 * travel / MM
-        drift[BIAS] = 1 - kept**2
-        covariance = transition @ self.covariance @ transition.T + np.diag(drift)
-        covariance[3:9, 3:9] += _blocks(unswung, self.breathing)
+        np.fill_diagonal(transition[SHIFT, SLOPE], way @ motion.pose[:3, 2])
+        noise = np.diag(steady * (1 - kept**2) + (dt, travel / MM) @ (_DRIFT + self.deformation * _DEFORMING))
 
-        rate = self.mean[BREATH_RATE]
-        seen = (np.outer(rate, rate) + self.covariance[BREATH_RATE, BREATH_RATE]) / _BREATH_FREQUENCY**2
-        seen += _LEAST_BREATH**2 * np.eye(3)
-        breathing = self.breathing + (seen - self.breathing) * min(dt, 0.1) / _BREATH_MEMORY
         mean = transition @ self.mean
-        return Correction(self.stamp + dt, mean, covariance, self.noise, breathing, self.place + way, travel)
+        mean[BREATH], transition[BREATH, BREATH], noise[BREATH, BREATH], middle = breathing.predicted(
+            self.mean[BREATH], self.covariance[BREATH, BREATH], dt, travel
+        )
+        noise[SHIFT, SHIFT] += middle
+        if dt:
+            breath = motion.pose[:3, :3].T @ _POSITION[:, BREATH] @ (mean[BREATH] - self.mean[BREATH]) / dt
+            noise[SHIFT, SHIFT] += _heave(motion.pose, motion.velocity[:3] + breath) * min(dt, 0.1)
+        covariance = transition @ self.covariance @ transition.T + noise
+        return replace(
+            self, stamp=self.stamp + dt, mean=mean, covariance=covariance, transition=transition, place=place + way,
+            travel=travel,
+        )  # fmt: skip
+
+    def loosened(self, shift: float, turn: float) -> "Correction":
+        """The belief if the patient may just have moved by about so much along and about each axis."""
+        added = np.zeros(_SIZE)
+        added[SHIFT], added[TURN] = shift**2, turn**2
+        return replace(self, covariance=self.covariance + np.diag(added), place=None, upset=self.stamp)
 
     def updated(self, tracked: Array, fit: Fit, clarity: float = 1.0) -> tuple["Correction", float]:
         """The belief after a fit that counts for `clarity`, from 0 to 1; and the fit's squared Mahalanobis distance.
@@ -111,44 +145,55 @@ class Correction:
         variances = 1 / (np.maximum(strengths, 0) + 1e-4)
         asked = _UNITS * (axes @ (variances * (axes.T @ (fit.pull * _UNITS))))
         whiten = (axes / np.sqrt(variances + _LEAST_FIT_ERROR**2)) @ axes.T / _UNITS
-
         innovation = whiten @ (np.append(step_between(pose, fit.pose), fit.wall - self.wall) + asked) - self.mean[BIAS]
         jacobian = whiten @ _jacobian(pose)
         jacobian[:, BIAS] = np.eye(7)
-        noise = _FIT_NOISE / clarity * np.eye(7) + (whiten * self.noise) @ whiten.T
-        expected = jacobian @ self.covariance @ jacobian.T
-        distance = float(innovation @ np.linalg.solve(expected + noise, innovation))
-        noise = noise + (expected + noise) * max(distance / _OUTLIER - 1, 0)  # an outlier moves the belief little
-        gain = np.linalg.solve(expected + noise, jacobian @ self.covariance).T
+
         # In a plain tube, small errors in the fit's axis would pass for a triangulation of the depth along it.
         axis = pose[:3, :3] @ fit.axis
         blind = np.outer(axis, axis) / (1 + (max(fit.sharpness, 0) / _FLAT) ** 4)
-        for part in (SHIFT, BREATH, BREATH_RATE):
-            gain[part] -= blind @ gain[part]
-        rest = np.eye(_SIZE) - gain @ jacobian
-        covariance = rest @ self.covariance @ rest.T + gain @ noise @ gain.T
-        return replace(self, mean=self.mean + gain @ innovation, covariance=(covariance + covariance.T) / 2), distance
+        after, distance = self.measured(jacobian, innovation, _FIT_NOISE / clarity * np.eye(7), blind)
+
+        slope = after.mean[SLOPE]
+        seen = min(_DEFORMATION[0] + slope @ slope / _SLOPE**2, _DEFORMATION[1])
+        deformation = self.deformation + (seen - self.deformation) * min(self.travel / _DEFORMATION_LENGTH, 1)
+        return replace(after, deformation=deformation, place=None if distance > _OUTLIER else self.place), distance
+
+    def measured(
+        self, jacobian: Array, innovation: Array, noise: Array, blind: Array | None = None
+    ) -> tuple["Correction", float]:
+        """After any linear measurement, which moves no position by the part that `blind` (3, 3) projects on."""
+        coupling = jacobian @ self.covariance
+        expected = coupling @ jacobian.T + noise
+        solved = np.linalg.solve(expected, np.column_stack([innovation, coupling]))
+        distance = float(innovation @ solved[:, 0])
+        widening = max(distance / _OUTLIER, 1)  # an outlier moves the belief little
+        gain = solved[:, 1:].T / widening
+        if blind is not None:
+            gain[_VECTORS] -= (blind @ gain[_VECTORS].reshape(-1, 3, len(noise))).reshape(-1, len(noise))
+        change = gain @ (widening * expected @ gain.T / 2 - coupling)  # Joseph's form, which holds for any gain
+        return replace(
+            self, mean=self.mean + gain @ innovation, covariance=self.covariance + change + change.T
+        ), distance
+
+
+def lasting_part(pose: Array) -> Array:
+    """The matrix that gives the correction's shift and turn in `ct`, for a camera at that pose, without the breath."""
+    matrix = np.zeros((6, _SIZE))
+    matrix[:3, SHIFT], matrix[3:, TURN], matrix[3:, MOUNT] = np.eye(3), np.eye(3), pose[:3, :3]
+    return matrix
+
+
+def _heave(pose: Array, velocity: Array) -> Array:
+    """The variance a second that the shift gains in a cough or a slide, given the velocity along the camera's axes."""
+    excess = pose[:3, :3] @ velocity * (1 - 1 / max(math.hypot(*(velocity / _BRISK)), 1))
+    excess *= _HEAVE / max(math.hypot(*excess), _HEAVE)
+    return (np.outer(excess, excess) + 0.1 * (excess @ excess) * np.eye(3)) * _HEAVE_TIME
 
 
 def _jacobian(pose: Array) -> Array:
     """How the corrected pose, along its own axes, and the wall's offset change with the state."""
-    jacobian = np.zeros((7, _SIZE))
-    jacobian[:3, SHIFT] = jacobian[:3, BREATH] = jacobian[3:6, TURN] = pose[:3, :3].T
-    jacobian[3:6, MOUNT] = np.eye(3)
-    jacobian[6, WALL] = 1
+    jacobian = _CONSTANT.copy()
+    jacobian[:3] += pose[:3, :3].T @ _POSITION
+    jacobian[3:6, TURN] = pose[:3, :3].T
     return jacobian
-
-
-def _oscillator(dt: float) -> tuple[Array, Array]:
-    """The transition of position and rate, and the noise that keeps the position's variance at one."""
-    w, decay = _BREATH_FREQUENCY, _BREATH_DAMPING * _BREATH_FREQUENCY
-    ringing = math.sqrt(w**2 - decay**2)
-    cos, sin = math.cos(ringing * dt), math.sin(ringing * dt) / ringing
-    swing = math.exp(-decay * dt) * np.array([[cos + decay * sin, sin], [-(w**2) * sin, cos - decay * sin]])
-    steady = np.diag([1, w**2])
-    return swing, steady - swing @ steady @ swing.T
-
-
-def _blocks(outer: Array, inner: Array) -> Array:
-    """The Kronecker product of a 2 x 2 and a 3 x 3 matrix, at a tenth of `np.kron`'s cost."""
-    return (outer[:, None, :, None] * inner[None, :, None, :]).reshape(6, 6)

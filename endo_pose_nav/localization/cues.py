@@ -1,5 +1,6 @@
 """Evidence about the pose, brought into the one form that the aligner compares with the airway."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import cv2
@@ -8,11 +9,17 @@ import numpy as np
 from endo_pose_nav.airway.renderer import LIGHT_SETBACK
 from endo_pose_nav.geometry.poses import Array
 from endo_pose_nav.localization.grids import FINE, Pyramid
+from endo_pose_nav.localization.palette import Palette
 
-_CLIPPED = 246
+_BRIGHT, _CLIPPED = 200, 246
+_LEAST_DETAIL = 0.04  # a simulated airway shows 0.07 to 0.45
 _BLACK = 6.0  # added before the logarithm, so that noise in the dark counts for little
 _SHADING = np.array([-0.7, 0.05, 0.35]), np.array([0.3, 0.15, 0.2])
 _DEPTH = np.array([1.0, 0.0, 0.0]), np.array([0.25, 0.15, 0.15]), 0.2  # a network's errors are alike over wide parts
+
+
+class BlindError(Exception):
+    """The frame says nothing about the pose. The message says why."""
 
 
 class Cue(NamedTuple):
@@ -28,21 +35,43 @@ class Cue(NamedTuple):
     expected: Array
     spread: Array
     trust: float = 1.0  # how much its samples count, beside the shading's
+    open: float = 1.0  # the share of the field that nothing hides
 
 
-def shading_cue(image: Array, pyramid: Pyramid) -> Cue | None:
-    """The frame's brightness, or None if most of it is blown out."""
+def shading_cue(stamp: float, image: Array, pyramid: Pyramid, palette: Palette) -> Cue:
+    """The frame's brightness where it shows the wall."""
     cells = np.ascontiguousarray(pyramid.window.shrink(image).transpose(2, 0, 1))
     inside = pyramid.grids[FINE].rows >= 0
-    clipped = (cells >= _CLIPPED) & inside
-    shares = np.count_nonzero(clipped, axis=(1, 2)) / max(inside.sum(), 1)
-    usable = shares <= shares.min() + 0.05
-    valid = inside & ~clipped[usable].any(axis=0)
+    logs = np.log(cells + np.float32(_BLACK))
+    hidden = palette.hidden(stamp, logs, inside)
+    valid = inside & ~_restore_clipped(logs, cells, inside)
     if valid.sum() <= 0.2 * inside.sum():
-        return None
-    logs = np.log(cells[usable] + np.float32(_BLACK))
+        raise BlindError("the picture is blown out")
+    if _detail(np.where(inside, logs.mean(axis=0), np.float32(np.nan))) < _LEAST_DETAIL:
+        raise BlindError("the picture is featureless, as in a red-out")
+    valid &= ~hidden
     values = np.where(valid, np.einsum("c,cyx->yx", _plainest_mix(logs, valid), logs), np.float32(np.nan))
-    return Cue(pyramid.levels(values), LIGHT_SETBACK, *_SHADING)
+    return Cue(pyramid.levels(values), LIGHT_SETBACK, *_SHADING, open=1 - hidden.sum() / inside.sum())
+
+
+def _detail(logs: Array) -> float:
+    """How much the log brightness bends, over a fourteenth of the field."""
+    bends = np.abs(cv2.Laplacian(cv2.resize(logs, (14, 14), interpolation=cv2.INTER_AREA), -1))
+    return float(np.nansum(bends) / max(np.count_nonzero(bends >= 0), 1))
+
+
+def _restore_clipped(logs: Array, cells: Array, inside: Array) -> Array:
+    """Continue each blown-out channel from the next darker one. Returns where even the darkest is blown out."""
+    clipped = (cells >= _CLIPPED) & inside
+    order = np.argsort(np.count_nonzero(clipped, axis=(1, 2)))
+    for darker, brighter in pairwise(order):
+        if clipped[brighter].any():
+            ratios = (logs[brighter] - logs[darker])[inside & ~clipped[brighter] & (cells[brighter] > _BRIGHT)]
+            ratio = (
+                np.median(ratios) if len(ratios) > 5 else logs[brighter].max() - logs[darker][clipped[brighter]].min()
+            )
+            np.maximum(logs[brighter], logs[darker] + ratio, out=logs[brighter], where=clipped[brighter])
+    return clipped[order[0]]
 
 
 def _plainest_mix(logs: Array, valid: Array) -> Array:
@@ -56,10 +85,12 @@ def _plainest_mix(logs: Array, valid: Array) -> Array:
     return (weights / weights.sum()).astype(np.float32)
 
 
-def depth_cue(depth: Array, pyramid: Pyramid) -> Cue:
-    """Depth along z, of unknown scale, over the field's window at any size."""
+def depth_cue(depth: Array, pyramid: Pyramid, shading: Cue | None) -> Cue:
+    """Depth along z, of unknown scale, over the field's window at any size. It is left out where the shading is."""
     values = cv2.resize(np.log(depth), (pyramid.window.size,) * 2, interpolation=cv2.INTER_AREA)
     fine = pyramid.grids[FINE]
     values[fine.rows < 0] = np.nan
     values[fine.rows >= 0] -= np.log(fine.rays[:, 2])  # from depth along z to range
+    if shading:
+        values[np.isnan(shading.values[FINE])] = np.nan
     return Cue(pyramid.levels(values), 0.0, *_DEPTH)

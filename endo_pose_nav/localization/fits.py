@@ -1,5 +1,6 @@
 """Poses being fitted to a frame. The seven unknowns are a step along the camera's own axes, and the wall's offset."""
 
+import math
 from dataclasses import dataclass, fields
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ _LONGEST_STEP = np.array([3 * MM] * 3 + [8 * DEG] * 3)
 _WORST_MISFIT = 0.85
 _LEAST_CONTRAST = 0.15  # of the cue with the log range
 _MOST_SURPRISE = 50.0
+_RELIEF = 0.3
 
 
 class Fit(NamedTuple):
@@ -25,6 +27,16 @@ class Fit(NamedTuple):
     axis: Array  # (3,) that direction
     surprise: float  # squared Mahalanobis distance from the prior
     lights: Array  # (cues, 7) each cue's coefficients
+
+    @property
+    def relief(self) -> float:
+        """How much the first cue follows the wall's angle to the light."""
+        return float(self.lights[0, 2])
+
+    @property
+    def mismatch(self) -> float:
+        """What places are ranked by. In a wrong one the wall's relief fades from the fit, and the misfit rises."""
+        return math.log(self.misfit) - _RELIEF * min(self.relief, 0.7)
 
     @property
     def explains(self) -> bool:

@@ -6,22 +6,23 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from endo_pose_nav.geometry.poses import DEG, MM, Array, moved, step_between
+from endo_pose_nav.geometry.timeline import Motion
 from endo_pose_nav.localization import search
 from endo_pose_nav.localization.aligner import Aligner
+from endo_pose_nav.localization.clarity import CLEAR, Usual
 from endo_pose_nav.localization.correction import Correction
 from endo_pose_nav.localization.fits import Fit
-from endo_pose_nav.localization.grids import MEDIUM
+from endo_pose_nav.localization.grids import FINE, MEDIUM
 
+PROVEN = 0.05  # the margin from which a place counts as found
+_STRAINED = 8.0
+_LEAST_SHARPNESS = 0.02
 _MOST = 3
 _HOPELESS = 7.0  # log odds against the leader
-_JUMP = 5.0  # log odds against a leader of long standing being suddenly wrong
 _NEW_VIEW = 2.0, 3 * MM  # after this many seconds, or this much travel, a frame counts as fresh evidence
-_ELSEWHERE = 3 * MM  # a fit this far away is another place
-MURKY = 0.03  # a frame of less clarity neither confirms a pose nor brings a rival
-_ADAPT = 0.012, 0.05  # how fast the usual misfit rises: always, and more while the view changes gradually
-_SLIP = 1.2  # times the proven misfit
-_WIDEST_MARGIN = 0.3  # in log misfit: the most that one search can vouch for
-_BEATEN = 0.05  # in log misfit
+_SLIP = 0.16  # of mismatch
+_UNSEEN = 4.0  # s of murky frames in which a margin fades
+_GUESSED = 0.03  # s past the tracker's last sample, from which a fit starts too far off for one step
 _SLACK = np.diag(np.array([1 * MM] * 3 + [3 * DEG] * 3 + [0.15 * MM]) ** 2)  # lets a fit disagree with the filter
 
 
@@ -29,58 +30,72 @@ _SLACK = np.diag(np.array([1 * MM] * 3 + [3 * DEG] * 3 + [0.15 * MM]) ** 2)  # l
 class Hypothesis:
     """One answer, with the evidence for and against it."""
 
+    name: tuple[float, int]  # when it was found, and its rank then
     correction: Correction
-    fit: Fit  # the latest
-    usual_misfit: float
-    sharpness: float  # running mean of the fits'
+    fit: Fit  # the latest, with the running mean of the fits' sharpness
+    clarity: float  # how much that fit counted for
     penalty: float = 0.0  # log odds against it, beside the leader
     standing: float = 0.0  # how many independent views it has explained
-    margin: float = 0.0  # running mean of how much worse the best other place fits, in log misfit
-    proven_misfit: float = math.inf  # the best that it has usually done since a search last judged it
+    margin: float = 0.0  # running mean of how much worse the best other place fits, in mismatch
+    improves: bool = False  # whether it fits far better than the former pose, in that pose's own branch
+    proven_mismatch: float = 0.0  # the best that it has done since a search last judged it
     strain: float = 0.0  # running mean of the squared Mahalanobis distance of its fits from its predictions
     former_clarity: float = 1.0  # of the fit before the latest
     residue: Array = field(default_factory=lambda: np.zeros(6))  # the step from its pose to its latest fit
 
     @property
-    def clarity(self) -> float:
-        """How much the latest fit counts for."""
-        return _clarity(self.fit, self.usual_misfit)
+    def is_proven(self) -> bool:
+        """Whether it fits clearly better than any other place."""
+        return self.margin >= PROVEN
 
     @property
     def has_slipped(self) -> bool:
         """Whether it fits so much worse than it did that a search should judge it again."""
-        return self.clarity > MURKY and self.fit.misfit > _SLIP * self.proven_misfit
+        return self.clarity >= CLEAR and self.fit.mismatch > self.proven_mismatch + _SLIP
+
+    @property
+    def doubt(self) -> str:
+        """Why its latest fit does not confirm it, even if it is the right place."""
+        if not self.clarity or max(self.clarity, self.former_clarity) < CLEAR:  # two frames, so as not to flicker
+            return "the view is blurred or obstructed, or fits worse than before"
+        if self.fit.sharpness < _LEAST_SHARPNESS:
+            return "the view does not fix the position along the airway"
+        return "the video and the tracker move differently" if self.strain > _STRAINED else ""
 
     def expected(self, tracked: Array) -> Array:
         """Where the next fit should land."""
         return moved(self.correction.apply(tracked), self.residue)
 
-    def after(self, tracked: Array, fit: Fit, novelty: float) -> "Hypothesis":
+    def after(self, tracked: Array, fit: Fit, clarity: float, novelty: float, dt: float) -> "Hypothesis":
         """With one more fit taken in, which is worth `novelty` independent views."""
-        penalty = self.penalty + novelty * search.cost(fit.misfit, 0)
-        seen = replace(self, fit=fit, penalty=penalty, former_clarity=self.clarity, residue=np.zeros(6))
-        if not fit.explains:
-            return replace(seen, usual_misfit=_towards(self.usual_misfit, 1.0, 0.002))
-        adapt = 0.1 if fit.misfit < self.usual_misfit else _ADAPT[0] + _ADAPT[1] * seen.clarity
-        usual = _towards(self.usual_misfit, fit.misfit, adapt)
-        sharpness = _towards(self.sharpness, fit.sharpness, 0.25)
-        correction, distance = self.correction.updated(tracked, fit._replace(sharpness=sharpness), seen.clarity)
+        fit = fit._replace(sharpness=towards(self.fit.sharpness, fit.sharpness, 0.25 * bool(clarity)))
+        penalty, margin = self.penalty + novelty * search.EVIDENCE * fit.mismatch, self.margin
+        if clarity < CLEAR:
+            margin *= math.exp(-min(dt, 0.1) / _UNSEEN)
+        seen = replace(self, fit=fit, clarity=clarity, former_clarity=self.clarity, penalty=penalty, margin=margin)
+        if not clarity:
+            return replace(seen, residue=0.7 * fit.explains * step_between(self.correction.apply(tracked), fit.pose))
+        correction = self.correction
+        if self.strain > _STRAINED and clarity > 2 * CLEAR:  # clear frames keep disagreeing, so the patient has moved
+            correction = correction.loosened(math.hypot(*self.residue[:3]) / 3, math.hypot(*self.residue[3:]) / 5)
+            margin *= 0.8  # or this is a wrong place, which slides along with any video
+        correction, distance = correction.updated(tracked, fit, clarity)
         distance = min(distance, 30)  # one wild fit must not sink it
         return replace(
             seen,
             correction=correction,
-            usual_misfit=usual,
-            proven_misfit=min(self.proven_misfit, usual),
-            sharpness=sharpness,
-            penalty=seen.penalty + 0.075 * distance,
+            margin=margin,
+            proven_mismatch=min(self.proven_mismatch, towards(self.proven_mismatch, fit.mismatch, 0.1)),
+            penalty=penalty + 0.075 * distance,
             standing=self.standing + novelty,
-            strain=_towards(self.strain, distance, 0.1),
+            strain=towards(self.strain, distance, 0.1),
             residue=step_between(correction.apply(tracked), fit.pose),
         )
 
 
-def follow(hypotheses: list[Hypothesis], aligner: Aligner, tracked: Array, dt: float) -> list[Hypothesis]:
+def follow(hypotheses: list[Hypothesis], aligner: Aligner, motion: Motion, usual: Usual, dt: float) -> list[Hypothesis]:
     """Fit the frame from each hypothesis's prediction, and weigh them against each other."""
+    tracked = motion.pose
     poses = [h.correction.apply(tracked) for h in hypotheses]
     fits = aligner.start(
         np.array([h.expected(tracked) for h in hypotheses]),
@@ -91,63 +106,26 @@ def follow(hypotheses: list[Hypothesis], aligner: Aligner, tracked: Array, dt: f
     for row, hypothesis in enumerate(hypotheses):
         if hypothesis.fit.explains:
             fits.lights[row, 0] = hypothesis.fit.lights[0]
-    if dt > 0.2 or not hypotheses[0].fit.explains:
+    if dt > 0.2 or hypotheses[0].clarity < CLEAR:
         aligner.improve(fits, MEDIUM, 2)
+    elif motion.beyond > _GUESSED:
+        aligner.improve(fits, FINE, 1)
     aligner.settle(fits)
 
     each = fits.each()
+    clarities = list(map(usual.clarity, each))
     novelty = min(dt / _NEW_VIEW[0] + hypotheses[0].correction.travel / _NEW_VIEW[1], 1)
-    novelty *= max(_clarity(fit, h.usual_misfit) for h, fit in zip(hypotheses, each, strict=True))
-    return _ranked([h.after(tracked, fit, novelty) for h, fit in zip(hypotheses, each, strict=True)], tracked)
+    novelty *= max(clarities) * aligner.cues[0].open ** 2
+    followed = zip(hypotheses, each, clarities, strict=True)
+    return ranked([h.after(tracked, fit, clarity, novelty, dt) for h, fit, clarity in followed], tracked)
 
 
-def challenge(
-    hypotheses: list[Hypothesis],
-    unknown: Correction,
-    aligner: Aligner,
-    tracked: Array,
-    firsts: list[Array],
-    polish: int,
-) -> list[Hypothesis]:
-    """Search widely, admit the places that fit about as well as the leader, and note by how much it wins."""
-    covariance = unknown.uncertainty(tracked)
-    fits = search.search(
-        aligner, firsts, tracked, hypotheses[0].correction.wall if hypotheses else 0.0, covariance, polish
-    )
-    penalties = [search.cost(fit.misfit, fit.surprise) for fit in fits]
-    usual = math.inf
-    if hypotheses:
-        leader = hypotheses[0]
-        step = step_between(tracked, leader.correction.apply(tracked))
-        own = search.cost(leader.fit.misfit, float(step @ np.linalg.solve(covariance[:6, :6], step)))
-        penalties = [max(min(leader.standing, _JUMP) + penalty - own, 0.5) for penalty in penalties]  # no coup at once
-        usual = leader.usual_misfit
-    rivals = [
-        Hypothesis(unknown.updated(tracked, fit)[0], fit, min(usual, fit.misfit), fit.sharpness, penalty)
-        for fit, penalty in zip(fits, penalties, strict=True)
-        if _clarity(fit, usual) > MURKY
-    ]
-    return [_judged(h, fits + [other.fit for other in hypotheses]) for h in _ranked(hypotheses + rivals, tracked)]
-
-
-def _judged(hypothesis: Hypothesis, fits: list[Fit]) -> Hypothesis:
-    """In another patient's airway every tube fits a little; only the right place fits much better than the rest."""
-    own = hypothesis.fit
-    others = [fit.misfit for fit in fits if math.dist(fit.pose[:3, 3], own.pose[:3, 3]) > _ELSEWHERE]
-    margin = min(math.log(min(others, default=1.0) / own.misfit), _WIDEST_MARGIN)
-    if hypothesis.clarity <= MURKY:
-        return hypothesis
-    if margin < -_BEATEN:  # an old lead counts for nothing beside a place that plainly fits better now
-        return replace(hypothesis, margin=min(hypothesis.margin, 0.0), proven_misfit=own.misfit)
-    return replace(
-        hypothesis, margin=_towards(hypothesis.margin, margin, 0.5 * hypothesis.clarity), proven_misfit=own.misfit
-    )
-
-
-def _ranked(hypotheses: list[Hypothesis], tracked: Array) -> list[Hypothesis]:
-    """The likely ones, likeliest first. Of two that have met, the one of longer standing goes on."""
+def ranked(hypotheses: list[Hypothesis], tracked: Array) -> list[Hypothesis]:
+    """The likely ones, likeliest first. Of two that have met, the one proven for longer goes on."""
+    if len(hypotheses) == 1:
+        return [replace(hypotheses[0], penalty=0.0)]
     kept: list[Hypothesis] = []
-    for new in sorted(hypotheses, key=lambda h: (-h.standing, h.penalty)):
+    for new in sorted(hypotheses, key=lambda h: (-h.standing * h.is_proven, h.penalty)):
         twin = next((n for n, h in enumerate(kept) if search.alike(new.expected(tracked), h.expected(tracked))), None)
         if twin is None:
             kept.append(new)
@@ -158,10 +136,6 @@ def _ranked(hypotheses: list[Hypothesis], tracked: Array) -> list[Hypothesis]:
     return [replace(h, penalty=h.penalty - least) for h in kept[:_MOST] if h.penalty - least < _HOPELESS]
 
 
-def _clarity(fit: Fit, usual_misfit: float) -> float:
-    """From 1 down to 0 as a fit gets worse than usual, as it does behind mucus or a tool."""
-    return fit.explains / (1 + (max(fit.misfit / usual_misfit - 1.1, 0) / 0.05) ** 2)
-
-
-def _towards(old: float, new: float, share: float) -> float:
+def towards(old: float, new: float, share: float) -> float:
+    """A running mean's next value."""
     return float(old + share * (new - old))

@@ -9,7 +9,7 @@ from endo_pose_nav.geometry.poses import DEG, MM, Array, separation, step_betwee
 
 _FASTEST = np.array([50 * MM] * 3 + [150 * DEG] * 3)  # a second
 _NOISE_PEAKS = 8  # standard deviations
-_ECHO = 0.12  # s to either side for which smoothing spreads a sample
+_ECHO = 0.16  # s to either side for which smoothing spreads a sample
 
 
 class Jolt(NamedTuple):

@@ -8,12 +8,12 @@ import numpy as np
 from endo_pose_nav.geometry.poses import DEG, Array, step_between
 from endo_pose_nav.geometry.timeline import Timeline
 
-_PRIOR = 0.05  # s: standard deviation
+_PRIOR = 0.04  # s: standard deviation
 _MOST = 0.2  # s
 _HINDSIGHT = 0.35  # s: a velocity from samples on one side only shares their noise, which would bias the lag
-_SLOW = 0.7  # s: slower changes belong to the correction
-_NOISE = np.array([0.5, 0.5, 1.0]) * DEG  # of a fit's rotation
-_INDEPENDENT = 0.8  # s between fits whose errors are unrelated
+_SLOW = 0.25  # s: slower changes belong to the correction
+_NOISE = np.array([0.25, 0.25, 0.5]) * DEG  # of a fit's rotation
+_INDEPENDENT = 0.3  # s between fits whose errors are unrelated
 _MEMORY = 120.0  # s
 
 
@@ -52,7 +52,7 @@ class LagEstimator:
             if dt > 0.2:
                 self._slow = seen
                 continue
-            self._slow = self._slow + (seen - self._slow) * dt / _SLOW
+            self._slow = self._slow + (seen - self._slow) * min(dt / _SLOW, 0.5)
             turn, rate = seen - self._slow
             weight = dt / _INDEPENDENT / (1 + np.sum((turn - self.lag * rate) ** 2) / 9)
             self._information += weight * (rate @ rate) - self._information * dt / _MEMORY

@@ -13,25 +13,26 @@ from endo_pose_nav.config import Config
 from endo_pose_nav.errors import NavError
 from endo_pose_nav.geometry.camera import Camera
 from endo_pose_nav.geometry.poses import MM, Array, rigid, step_between
-from endo_pose_nav.geometry.timeline import Timeline
+from endo_pose_nav.geometry.timeline import Motion, Timeline
 from endo_pose_nav.localization.advisor import Advisor, Depth
 from endo_pose_nav.localization.aligner import Aligner
 from endo_pose_nav.localization.belief import Belief
 from endo_pose_nav.localization.bridge import Bridge
-from endo_pose_nav.localization.correction import Correction
+from endo_pose_nav.localization.challenge import Challenger
+from endo_pose_nav.localization.clarity import CLEAR
+from endo_pose_nav.localization.cues import BlindError
 from endo_pose_nav.localization.estimate import VIDEO_ALONE, Estimate
-from endo_pose_nav.localization.hypotheses import challenge, follow
+from endo_pose_nav.localization.hypotheses import follow
 from endo_pose_nav.localization.jolts import JoltWatch
 from endo_pose_nav.localization.lag import LagEstimator
+from endo_pose_nav.localization.palette import OPEN
+from endo_pose_nav.localization.places import Places
 from endo_pose_nav.localization.veto import VETOED, Veto
-from endo_pose_nav.localization.viewer import BlindError, Frame, Sight, Viewer
+from endo_pose_nav.localization.viewer import Frame, Sight, Viewer
 from endo_pose_nav.networks.questions import Ask
 
-_TRACKER_SMOOTHING = 0.035  # s
-_SEARCH_SURE, _SEARCH_IN_DOUBT, _SEARCH_IN_VAIN = 3.0, 0.5, 1.5  # s between wide searches
-_SEARCH_SLIPPED = 0.2
-_IN_VAIN = 20  # searches without a confirmed frame
-_PASSES_AS_START, _PASSES_AS_ANSWER = 2, 6  # of DaAPNet
+_TRACKER_SMOOTHING = 0.05  # s
+_PASSES_AS_ANSWER = 6  # of DaAPNet
 
 
 class Localizer:
@@ -47,19 +48,23 @@ class Localizer:
         self._viewer = Viewer(self.wall, self._config)
         self.advisor = Advisor(self.wall, self._config.cues, self._ask)
         self.latest: tuple[Sight | None, Depth | None] = None, None  # the last frame looked at, and its depth
-        self._veto = Veto(self.advisor)
         self._tracker = Timeline(0.0 if self._config.single_frame else _TRACKER_SMOOTHING)
-        self._belief = Belief(self.wall, self._config, relocalizations=relocalizations)
+        self.belief = Belief(self.wall, self._config, relocalizations=relocalizations)
         self._jolts = JoltWatch(self._config.tracker)
         self._lag = LagEstimator()
+        self._began = math.inf
+        self._forget_frames()
+
+    def _forget_frames(self) -> None:
+        self._veto, self._challenger = Veto(self.advisor), Challenger(self._config, self.advisor)
+        self._places = Places()
         self._bridge: Bridge | None = None
-        self._searched = self._aligned_at = self._depth_at = -math.inf
-        self._searches, self._began = 0, math.inf
+        self._depth_at = -math.inf
 
     def restarted(self) -> "Localizer":
         """A localizer in the same airway that knows nothing yet. A frame under way finishes in this one."""
         fresh = copy.copy(self)
-        fresh._begin(self._belief.relocalizations + 1)
+        fresh._begin(self.belief.relocalizations + 1)
         return fresh
 
     def warm_up(self) -> None:
@@ -76,7 +81,7 @@ class Localizer:
 
     def covers(self, stamp: float) -> bool:
         """Whether the tracker has reached the instant of a frame with that stamp."""
-        return self._tracker.newest >= stamp + self._belief.lag
+        return self._tracker.newest >= stamp + self.belief.lag
 
     def on_sample(self, stamp: float, ct_from_camera: Array) -> bool:
         """Take the tracker's uncorrected pose, and say whether it is the newest."""
@@ -99,22 +104,24 @@ class Localizer:
     def on_frame(self, frame: Frame) -> Estimate:
         """Update the correction from one video frame."""
         if self._config.single_frame:
-            self._searched, self._depth_at, self._bridge = -math.inf, -math.inf, None
-            self._veto = Veto(self.advisor)
-        before = Belief(self.wall, self._config) if self._config.single_frame else self._belief
+            self._forget_frames()
+        before = Belief(self.wall, self._config) if self._config.single_frame else self.belief
         motion = self._tracker.at(frame.stamp, before.lag)
         if motion is None:
             return self._without_tracker(frame.stamp, frame)
-        belief = before.predicted(frame.stamp, motion.pose)
-        sight = None
+        belief, sight = before.predicted(frame.stamp, motion), None
         try:
             sight = self._viewer.sight(frame, motion.pose)
-            belief = (self._aligned if self._config.align.enabled else self._proposed)(belief, sight, motion.pose)
+            if not sight.is_repeat:
+                belief = (self._aligned if self._config.align.enabled else self._proposed)(belief, sight, motion)
         except BlindError as blind:
-            belief = replace(belief, doubt=str(blind), proposed=None)
-        self._belief, self._aligned_at = belief, frame.stamp
+            belief = belief.blinded(str(blind))
+        if belief.doubt:
+            belief = belief.recalling(self._places, motion.pose)
+        self.belief = belief
         estimate = belief.estimate(frame.stamp, motion, self._jolts.latest)
-        self._bridge = Bridge.after(estimate, belief.hypotheses[0], sight) if belief.hypotheses else None
+        if belief.shown and belief.usual:
+            self._bridge = Bridge.after(self._bridge, estimate, belief.shown.wall, belief.usual, sight)
         as_stamped = self._tracker.at(frame.stamp) if belief.lag else None  # the uncorrected pose includes the lag
         return replace(estimate, tracked=as_stamped.pose) if as_stamped else estimate
 
@@ -128,11 +135,11 @@ class Localizer:
 
     def lost(self, stamp: float, reason: str) -> Estimate:
         """An estimate without a pose, for when nothing comes in."""
-        return self._belief.lost(stamp, reason)
+        return self.belief.lost(stamp, reason)
 
     def _current(self) -> Belief:
         """Before the first frame, the video's age counts from the tracker's first sample."""
-        belief = self._belief
+        belief = self.belief
         return replace(belief, seen=self._began) if belief.seen == -math.inf else belief
 
     def _aligner(self, sight: Sight) -> Aligner:
@@ -143,40 +150,33 @@ class Localizer:
         self.latest = sight, depth
         return self._viewer.aligner(sight, depth and depth.cells)
 
-    def _aligned(self, belief: Belief, sight: Sight, tracked: Array) -> Belief:
-        frame, aligner = sight.frame, self._aligner(sight)
-        dt = frame.stamp - self._aligned_at
-        hypotheses = follow(list(belief.hypotheses), aligner, tracked, dt) if belief.hypotheses else []
-        in_doubt = _SEARCH_IN_VAIN if self._searches > _IN_VAIN else _SEARCH_IN_DOUBT
-        interval = in_doubt if belief.doubt else _SEARCH_SURE
-        if frame.stamp - self._searched >= (_SEARCH_SLIPPED if hypotheses and hypotheses[0].has_slipped else interval):
-            self._searched, self._searches = frame.stamp, self._searches + 1
-            firsts = [tracked, *(h.correction.apply(tracked) for h in hypotheses[:1])]
-            firsts = firsts[::-1] if self._searches % 2 else firsts  # in turn around the leader and the tracker
-            is_open = belief.doubt or len(hypotheses) != 1  # at the start, in doubt, or between branches
-            if is_open and (proposal := self.advisor.proposal(sight, firsts[0], _PASSES_AS_START)):
-                firsts.append(proposal.pose)
-            unknown = Correction.unknown(frame.stamp, tracked, self._config.tracker)
-            hypotheses = challenge(hypotheses, unknown, aligner, tracked, firsts, 3 if self._config.single_frame else 1)
-        cues, confirmed = ("shading",) * self._config.cues.shading + self.advisor.cues, belief.confirmed
-        belief = belief.updated(hypotheses, tracked, cues, dt)
-        if not belief.doubt and self._veto.holds(sight, hypotheses[0].fit.pose, confirmed):
-            belief = replace(belief, doubt=VETOED, confirmed=confirmed)
+    def _aligned(self, belief: Belief, sight: Sight, motion: Motion) -> Belief:
+        stamp, tracked, aligner = sight.frame.stamp, motion.pose, self._aligner(sight)
+        dt, open_ = stamp - belief.fitted, aligner.cues[0].open
+        hypotheses = follow(list(belief.hypotheses), aligner, motion, belief.usual, dt) if belief.usual else []
+        if open_ >= OPEN:
+            hypotheses = self._challenger.challenged(belief, hypotheses, sight, aligner, tracked)
+            if any(h.clarity > 3 * CLEAR for h in hypotheses):
+                self._viewer.palette.learn(stamp)
+        cues, before = ("shading",) * self._config.cues.shading + self.advisor.cues, belief
+        belief = replace(belief.updated(hypotheses, tracked, open_), cues=cues)
+        if not belief.doubt and self._veto.holds(sight, hypotheses[0].fit.pose, before.confirmed):
+            belief = replace(belief, doubt=VETOED, confirmed=before.confirmed, held=before.held)
         if belief.doubt or self._config.single_frame:
             return belief
-        self._searches %= 2
-        self._lag.add(frame.stamp, hypotheses[0].fit.pose, self._tracker)
+        self._places.remember(hypotheses[0].correction, hypotheses[0].fit.pose)
+        self._lag.add(stamp, hypotheses[0].fit.pose, self._tracker)
         return replace(belief, lag=self._lag.lag, lag_variance=self._lag.variance)
 
-    def _proposed(self, belief: Belief, sight: Sight, tracked: Array) -> Belief:
-        self.latest, proposal = (sight, None), self.advisor.proposal(sight, tracked, _PASSES_AS_ANSWER)
-        step = proposal and step_between(tracked, proposal.pose)
+    def _proposed(self, belief: Belief, sight: Sight, motion: Motion) -> Belief:
+        self.latest, proposal = (sight, None), self.advisor.proposal(sight, motion.pose, _PASSES_AS_ANSWER)
+        step = proposal and step_between(motion.pose, proposal.pose)
         return replace(belief, doubt="alignment is switched off", proposed=step, cues=("daapnet",) if proposal else ())
 
     def _without_tracker(self, stamp: float, frame: Frame | None) -> Estimate:
-        belief, bridge, limit = self._belief, self._bridge, self._config.limits.tracker_age_s
+        belief, bridge, limit = self.belief, self._bridge, self._config.limits.tracker_age_s
         if frame:
-            self._belief = replace(belief, seen=stamp, doubt="the tracker is silent or too late for the video")
+            self.belief = replace(belief, seen=stamp, doubt="the tracker is silent or too late for the video")
         if bridge is None or stamp - bridge.began > limit:
             return belief.lost(stamp, "no tracker pose at the video's stamps")
         if frame:
@@ -184,5 +184,4 @@ class Localizer:
                 sight = self._viewer.sight(frame, None)
                 guess = bridge.sight and self.advisor.stepped(bridge.sight, bridge.pose, sight)
                 self._bridge = bridge = bridge.crossed(sight, self._aligner(sight), guess)
-        pose = bridge.pose if bridge.carried is None else bridge.carried
-        return belief.graded(stamp, pose, bridge.covariance(stamp), VIDEO_ALONE, None)
+        return belief.graded(stamp, bridge.at(stamp), bridge.covariance(stamp), VIDEO_ALONE, None)

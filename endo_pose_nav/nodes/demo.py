@@ -112,7 +112,7 @@ def _listen(config: Config, bag: Path) -> list[Estimate]:
 def _at_frames(heard: list[Estimate], frames: Iterator[Result]) -> Iterator[Result]:
     """For each frame: the pose interpolated from /tf, and the nearest status."""
     stamps, poses, added = np.array([estimate.stamp for estimate in heard]), Timeline(), 0
-    for read, frame in frames:
+    for read, frame, _ in frames:
         while added < len(heard) and stamps[added] < read.stamp + 0.2:
             if (pose := heard[added].pose) is not None:
                 poses.add(stamps[added], pose)

@@ -7,6 +7,7 @@ from typing import Any
 from diagnostic_msgs.msg import DiagnosticStatus
 from std_srvs.srv import Trigger
 
+from endo_pose_nav.geometry.poses import MM
 from endo_pose_nav.localization.estimate import State
 from endo_pose_nav.navigator import Navigator
 from endo_pose_nav.nodes import topics
@@ -85,6 +86,11 @@ class LocalizerNode(AirwayStage):
         if missing or latest is None:
             return DiagnosticStatus.ERROR, missing, values
         values |= {"error bound (mm)": f"{latest.error_bound_mm:.2f}", "lag (ms)": f"{latest.lag * 1e3:.0f}"}
+        if shown := navigator.localizer.belief.shown:
+            values |= {
+                "breaths a minute": f"{shown.breaths_a_minute:.0f}",
+                "wall (mm)": f"{self.config.airway.wall_offset_mm + shown.wall / MM:.2f}",
+            }
         level, message = _LEVELS[latest.state], f"{latest.state.value}: {latest.reason}".rstrip(": ")
         if problem := navigator.localizer.advisor.problem:
             level, message = max(level, DiagnosticStatus.WARN), f"{message}. {problem}"
