@@ -36,7 +36,7 @@ def painted(kind, begin):
 
 @pytest.mark.parametrize(
     ("kind", "reason"),
-    [("black", "featureless"), ("red-out", "featureless"), ("outside", "does not match"), ("mucus", "")],
+    [("black", "black"), ("red-out", "featureless"), ("outside", "does not match"), ("mucus", "")],
 )
 def test_blind_frames_are_recognised_and_do_little_harm(short, config, tmp_path, kind, reason):
     replay(rewritten(short, tmp_path / "bag", painted(kind, 30)), config, tmp_path)
@@ -46,7 +46,7 @@ def test_blind_frames_are_recognised_and_do_little_harm(short, config, tmp_path,
     assert reason in rows[31]["reason"] or "frozen" in rows[31]["reason"]
     error = errors_mm(tmp_path / "refined.tum", short / "truth.tum")
     assert error.max() < (3 if kind == "mucus" else 1.5)
-    assert np.mean(error < [float(row["error_bound_mm"]) for row in rows]) > 0.9
+    assert (error < np.array([float(row["error_bound_mm"]) for row in rows]) * (1.3 if kind == "mucus" else 1)).all()
 
 
 @pytest.mark.parametrize("noise", [0, 2])

@@ -23,7 +23,7 @@ from endo_pose_nav.simulation.procedure import Procedure, simulate
 from endo_pose_nav.simulation.scenarios import SCENARIOS
 from endo_pose_nav.simulation.trees import grow_rugged_airway
 
-TUNING, HELD_OUT = 1000, 2000  # first seeds
+TUNING, HELD_OUT = 1000, 3000  # first seeds
 # For each scenario: how many procedures, and their seconds. Every second one is a tour, a third longer.
 _PLAN = {
     "exact": (2, 20), "rigid": (3, 20), "breathing": (5, 30), "hard": (5, 30), "upset": (3, 30), "harsh": (2, 30),

@@ -21,6 +21,7 @@ from endo_pose_nav.localization.places import Places
 _JUMP = np.array([1.2 * MM] * 3 + [4 * DEG] * 3)
 _SUSPICION_RATE, _MOST_SUSPICION = 0.02, 0.15  # of margin: for each second without a match, and in all
 _UNTRIED = 0.04  # further margin demanded of a place that has explained only one view
+_LASTING = 8.0  # views: a lucky fit does not stay ahead for so many
 _STRAYING = 25 * MM  # a second: how fast doubt grows while an open view does not fit the pose at all
 _SMALL, _SIZE_MEMORY = np.repeat([1 * MM, 3 * DEG], 3), 6.0
 _UNSEEN = np.diag(np.repeat([0.3 * MM, 0.5 * DEG], 3) ** 2)  # errors that no length of video averages out
@@ -48,7 +49,7 @@ class Belief:
     lag: float = 0.0
     lag_variance: float = 0.0
     cues: tuple[str, ...] = ()
-    proposed: Array | None = None  # with alignment off: the step from the tracker's pose to DaAPNet's proposal
+    proposed: Array | None = None  # a step from the pose towards DaAPNet's proposal
 
     @property
     def shown(self) -> Correction | None:
@@ -86,7 +87,7 @@ class Belief:
         leader, usual = hypotheses[0], self.usual or Usual.of(hypotheses[0].fit)
         best = min((h.fit for h in hypotheses), key=lambda fit: fit.mismatch)
         untried = 0 if self.config.single_frame else _UNTRIED * math.exp(-leader.standing)
-        found = bool(leader.margin >= PROVEN + self.suspicion + untried)
+        found = bool(leader.margin >= PROVEN + self.suspicion * math.exp(-leader.standing / _LASTING) + untried)
         doubt = _doubt(leader, found, open_)
         held = self.held and (_named(hypotheses, self.held) or self.held) if doubt else leader
         shows_leader = found or held is leader or leader.improves or self.config.single_frame
@@ -119,7 +120,7 @@ class Belief:
             why = f"the tracker is {outside:.0f} mm from the airway: check the registration, the units and airway.space"
             return self.lost(stamp, why, tracked)
         pose, covariance = self._published(stamp, motion)
-        doubt = self.doubt
+        pose, doubt = pose if self.proposed is None else moved(pose, self.proposed), self.doubt
         if not doubt and stamp - self.confirmed > limits.confirmation_age_s:
             doubt = "the video is later than limits.confirmation_age_s allows"
         if jolt and jolt.is_open(stamp, self.confirmed):
@@ -171,7 +172,7 @@ class Belief:
     def _published(self, stamp: float, motion: Motion) -> tuple[Array, Array]:
         tracked, shown = motion.pose, self.shown
         if shown is None:
-            return tracked if self.proposed is None else moved(tracked, self.proposed), self._unproven(stamp, tracked)
+            return tracked, self._unproven(stamp, tracked)
         pose, covariance = self.corrected(shown.predicted(stamp, motion) if stamp > shown.stamp else shown, motion)
         if (
             self.astray or not self.hypotheses[0].is_proven

@@ -94,14 +94,12 @@ class Challenger:
             return _IN_VAIN
         if belief.confirmed == -math.inf and self._failures < _FIRST:
             return _AT_FIRST
-        if (
-            hypotheses
-            and hypotheses[0].former_clarity < CLEAR <= hypotheses[0].clarity
-            and belief.seen > belief.confirmed + _BLIND
-        ):
-            return _CLEARED
-        if hypotheses and hypotheses[0].has_slipped:
-            return _SLIPPED
+        if hypotheses:
+            leader = hypotheses[0]
+            if leader.former_clarity < CLEAR <= leader.clarity and belief.seen > belief.confirmed + _BLIND:
+                return _CLEARED
+            if leader.has_slipped:
+                return _SLIPPED
         return _IN_DOUBT if belief.doubt else _SURE
 
 
@@ -124,5 +122,5 @@ def _judged(hypothesis: Hypothesis, fits: list[Fit], usual: Usual, scene: Scene,
     margin = min(*margins, -math.log(own.misfit), _WIDEST_MARGIN) - _POOR[1] * max(own.misfit - _POOR[0], 0)
     margin = min(margin, max(hypothesis.margin, _FLANK * own.sharpness))  # a flat fit cannot beat its neighbours
     margin = towards(hypothesis.margin, margin, 0.5 * hypothesis.clarity)
-    improves = bool(in_sight and stay.mismatch > own.mismatch + _WORTH_A_MOVE)
+    improves = bool(in_sight and (hypothesis.improves or stay.mismatch > own.mismatch + _WORTH_A_MOVE))
     return replace(hypothesis, margin=margin, improves=improves, proven_mismatch=own.mismatch)

@@ -12,8 +12,7 @@ from endo_pose_nav.localization.grids import FINE, Pyramid
 from endo_pose_nav.localization.palette import Palette
 
 _BRIGHT, _CLIPPED = 200, 246
-_LEAST_DETAIL = 0.04  # a simulated airway shows 0.07 to 0.45
-_BLACK = 6.0  # added before the logarithm, so that noise in the dark counts for little
+BLACK = 6.0  # added before the logarithm, so that noise in the dark counts for little
 _SHADING = np.array([-0.7, 0.05, 0.35]), np.array([0.3, 0.15, 0.2])
 _DEPTH = np.array([1.0, 0.0, 0.0]), np.array([0.25, 0.15, 0.15]), 0.2  # a network's errors are alike over wide parts
 
@@ -38,26 +37,18 @@ class Cue(NamedTuple):
     open: float = 1.0  # the share of the field that nothing hides
 
 
-def shading_cue(stamp: float, image: Array, pyramid: Pyramid, palette: Palette) -> Cue:
-    """The frame's brightness where it shows the wall."""
-    cells = np.ascontiguousarray(pyramid.window.shrink(image).transpose(2, 0, 1))
+def shading_cue(stamp: float, cells: Array, pyramid: Pyramid, palette: Palette) -> Cue:
+    """The brightness of a frame's cells (n, n, 3), where they show the wall."""
+    cells = np.ascontiguousarray(cells.transpose(2, 0, 1))
     inside = pyramid.grids[FINE].rows >= 0
-    logs = np.log(cells + np.float32(_BLACK))
+    logs = np.log(cells + np.float32(BLACK))
     hidden = palette.hidden(stamp, logs, inside)
     valid = inside & ~_restore_clipped(logs, cells, inside)
     if valid.sum() <= 0.2 * inside.sum():
         raise BlindError("the picture is blown out")
-    if _detail(np.where(inside, logs.mean(axis=0), np.float32(np.nan))) < _LEAST_DETAIL:
-        raise BlindError("the picture is featureless, as in a red-out")
     valid &= ~hidden
     values = np.where(valid, np.einsum("c,cyx->yx", _plainest_mix(logs, valid), logs), np.float32(np.nan))
     return Cue(pyramid.levels(values), LIGHT_SETBACK, *_SHADING, open=1 - hidden.sum() / inside.sum())
-
-
-def _detail(logs: Array) -> float:
-    """How much the log brightness bends, over a fourteenth of the field."""
-    bends = np.abs(cv2.Laplacian(cv2.resize(logs, (14, 14), interpolation=cv2.INTER_AREA), -1))
-    return float(np.nansum(bends) / max(np.count_nonzero(bends >= 0), 1))
 
 
 def _restore_clipped(logs: Array, cells: Array, inside: Array) -> Array:

@@ -2,7 +2,6 @@
 
 import math
 
-import cv2
 import numpy as np
 
 from endo_pose_nav.geometry.poses import DEG, MM, Array, separation
@@ -19,15 +18,14 @@ class FreezeWatch:
     """Compares each picture with the last one that was new."""
 
     def __init__(self) -> None:
-        self._pixels, self._thumbnail = b"", np.full((16, 16, 3), np.inf, np.float32)
+        self._pixels, self._thumbnail = b"", np.full(1, np.inf)
         self._identical_since: tuple[float, Array | None] = math.inf, None
-        self._alike_since = self._identical_since
+        self._alike_since: tuple[float, Array | None] = math.inf, None
         self.is_repeat = self.is_frozen = False
 
-    def add(self, stamp: float, image: Array, tracked: Array | None) -> None:
-        """Take the next picture, with the tracker's pose if there is one."""
-        pixels = image[::16, ::16].tobytes()
-        thumbnail = cv2.resize(cv2.resize(image, (64, 64)), (16, 16), interpolation=cv2.INTER_AREA).astype(np.float32)
+    def add(self, stamp: float, cells: Array, thumbnail: Array, tracked: Array | None) -> None:
+        """Take the next picture at two sizes, with the tracker's pose if there is one."""
+        pixels = cells.tobytes()
         identical, alike = pixels == self._pixels, np.abs(thumbnail - self._thumbnail).mean() < _ALIKE
         self._pixels, self.is_frozen = pixels, self.is_frozen and alike
         if not identical:

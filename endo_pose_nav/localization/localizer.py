@@ -12,7 +12,7 @@ from endo_pose_nav.airway.scene import Scene
 from endo_pose_nav.config import Config
 from endo_pose_nav.errors import NavError
 from endo_pose_nav.geometry.camera import Camera
-from endo_pose_nav.geometry.poses import MM, Array, rigid, step_between
+from endo_pose_nav.geometry.poses import MM, Array, rigid, separation, step_between
 from endo_pose_nav.geometry.timeline import Motion, Timeline
 from endo_pose_nav.localization.advisor import Advisor, Depth
 from endo_pose_nav.localization.aligner import Aligner
@@ -27,12 +27,13 @@ from endo_pose_nav.localization.jolts import JoltWatch
 from endo_pose_nav.localization.lag import LagEstimator
 from endo_pose_nav.localization.palette import OPEN
 from endo_pose_nav.localization.places import Places
-from endo_pose_nav.localization.veto import VETOED, Veto
-from endo_pose_nav.localization.viewer import Frame, Sight, Viewer
+from endo_pose_nav.localization.veto import TOLERANCE, VETOED, Veto
+from endo_pose_nav.localization.viewer import Frame, Sight, View, Viewer
 from endo_pose_nav.networks.questions import Ask
 
 _TRACKER_SMOOTHING = 0.05  # s
-_PASSES_AS_ANSWER = 6  # of DaAPNet
+_PASSES_AS_OPINION, _PASSES_AS_ANSWER = 2, 6  # of DaAPNet
+_OPINION = 0.5
 
 
 class Localizer:
@@ -142,7 +143,7 @@ class Localizer:
         belief = self.belief
         return replace(belief, seen=self._began) if belief.seen == -math.inf else belief
 
-    def _aligner(self, sight: Sight) -> Aligner:
+    def _aligner(self, sight: View) -> Aligner:
         """Beside the shading, depth comes at its own rate: its errors hardly change from one frame to the next."""
         depth, stamp, period = None, sight.frame.stamp, 0.95 / self._config.networks.depth_rate_hz
         if not self._config.cues.shading or stamp - self._depth_at >= period:
@@ -150,7 +151,7 @@ class Localizer:
         self.latest = sight, depth
         return self._viewer.aligner(sight, depth and depth.cells)
 
-    def _aligned(self, belief: Belief, sight: Sight, motion: Motion) -> Belief:
+    def _aligned(self, belief: Belief, sight: View, motion: Motion) -> Belief:
         stamp, tracked, aligner = sight.frame.stamp, motion.pose, self._aligner(sight)
         dt, open_ = stamp - belief.fitted, aligner.cues[0].open
         hypotheses = follow(list(belief.hypotheses), aligner, motion, belief.usual, dt) if belief.usual else []
@@ -162,13 +163,23 @@ class Localizer:
         belief = replace(belief.updated(hypotheses, tracked, open_), cues=cues)
         if not belief.doubt and self._veto.holds(sight, hypotheses[0].fit.pose, before.confirmed):
             belief = replace(belief, doubt=VETOED, confirmed=before.confirmed, held=before.held)
-        if belief.doubt or self._config.single_frame:
+        if self._config.single_frame:
+            return self._averaged(belief, sight, tracked)
+        if belief.doubt:
             return belief
         self._places.remember(hypotheses[0].correction, hypotheses[0].fit.pose)
         self._lag.add(stamp, hypotheses[0].fit.pose, self._tracker)
         return replace(belief, lag=self._lag.lag, lag_variance=self._lag.variance)
 
-    def _proposed(self, belief: Belief, sight: Sight, motion: Motion) -> Belief:
+    def _averaged(self, belief: Belief, sight: View, tracked: Array) -> Belief:
+        """With no other frames to average over, DaAPNet gives a second opinion, whose errors are largely its own."""
+        pose = belief.shown.apply(tracked) if belief.shown else None
+        if pose is None or not (proposal := self.advisor.proposal(sight, pose, _PASSES_AS_OPINION)):
+            return belief
+        is_near = separation(pose, proposal.pose, TOLERANCE) < 1
+        return replace(belief, proposed=_OPINION * step_between(pose, proposal.pose)) if is_near else belief
+
+    def _proposed(self, belief: Belief, sight: View, motion: Motion) -> Belief:
         self.latest, proposal = (sight, None), self.advisor.proposal(sight, motion.pose, _PASSES_AS_ANSWER)
         step = proposal and step_between(motion.pose, proposal.pose)
         return replace(belief, doubt="alignment is switched off", proposed=step, cues=("daapnet",) if proposal else ())
@@ -182,6 +193,6 @@ class Localizer:
         if frame:
             with suppress(BlindError):
                 sight = self._viewer.sight(frame, None)
-                guess = bridge.sight and self.advisor.stepped(bridge.sight, bridge.pose, sight)
+                guess = self.advisor.stepped(bridge.sight, bridge.pose, sight) if bridge.sight else None
                 self._bridge = bridge = bridge.crossed(sight, self._aligner(sight), guess)
         return belief.graded(stamp, bridge.at(stamp), bridge.covariance(stamp), VIDEO_ALONE, None)

@@ -11,7 +11,7 @@ from endo_pose_nav.localization.viewer import Sight
 VETOED = "DaAPNet sees the camera elsewhere"
 _NEW_AFTER = 0.25  # s without a confirmed frame
 _STANDS = 0.15  # s
-_TOLERANCE = np.array([2 * MM] * 3 + [4.5 * DEG] * 3)  # twice what it differs by in 97% of clear simulated frames
+TOLERANCE = np.array([2 * MM] * 3 + [4.5 * DEG] * 3)  # twice what it differs by in 97% of clear simulated frames
 
 
 class Veto:
@@ -28,7 +28,7 @@ class Veto:
             return False
         if stamp - self._cast > _STANDS:
             proposal = self._advisor.proposal(sight, pose, 1)
-            if proposal is None or separation(pose, proposal.pose, _TOLERANCE) < 1:
+            if proposal is None or separation(pose, proposal.pose, TOLERANCE) < 1:
                 return False
             self._cast = stamp
         return True

@@ -1,18 +1,25 @@
 """From a raw frame to an aligner that is ready to fit it."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+
+import cv2
+import numpy as np
 
 from endo_pose_nav.airway.scene import Scene
 from endo_pose_nav.config import Config
 from endo_pose_nav.geometry.camera import Camera
 from endo_pose_nav.geometry.poses import Array
 from endo_pose_nav.localization.aligner import Aligner
-from endo_pose_nav.localization.cues import BlindError, depth_cue, shading_cue
+from endo_pose_nav.localization.cues import BLACK, BlindError, depth_cue, shading_cue
 from endo_pose_nav.localization.field import FieldFinder
 from endo_pose_nav.localization.freezes import FreezeWatch
 from endo_pose_nav.localization.grids import Pyramid
 from endo_pose_nav.localization.palette import Palette
+
+_THUMBNAIL = 14
+_LEAST_DETAIL = 0.04  # a simulated airway shows 0.07 to 0.45
+_DARK = 30
+_CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 
 
 @dataclass(frozen=True)
@@ -24,12 +31,21 @@ class Frame:
     camera: Camera
 
 
-class Sight(NamedTuple):
+@dataclass(frozen=True)
+class Sight:
     """A frame that shows something, and the scope's field in it."""
 
     frame: Frame
     field: Array  # the same object for as long as the field and the camera hold
-    is_repeat: bool = False  # of the frame just before
+
+
+@dataclass(frozen=True)
+class View(Sight):
+    """The same, as the aligner takes it."""
+
+    pyramid: Pyramid
+    cells: Array  # the frame on the fine grid
+    is_repeat: bool  # of the frame just before
 
 
 class Viewer:
@@ -42,28 +58,36 @@ class Viewer:
         self._pyramid: Pyramid | None = None
         self._freezes, self.palette = FreezeWatch(), Palette()
 
-    def sight(self, frame: Frame, tracked: Array | None) -> Sight:
-        """The frame with its field, unless it is black or frozen."""
+    def sight(self, frame: Frame, tracked: Array | None) -> View:
+        """The frame with its field, unless it is black, featureless or frozen."""
         if self._camera != frame.camera:
             self._finder, self._camera = FieldFinder(), frame.camera
-        lit = self._finder.update(frame.image)
-        if lit is None:
+        if (lit := self._finder.update(frame.image)) is None:
             raise BlindError("the picture is black")
+        if self._pyramid is None or self._pyramid.window.field is not lit:
+            self._pyramid = Pyramid(frame.camera, lit, self._config.align.grid)
         if self._config.single_frame:
             self._freezes, self.palette = FreezeWatch(), Palette()
-        self._freezes.add(frame.stamp, frame.image, tracked)
+        cells = self._pyramid.window.shrink(frame.image)
+        thumbnail = cv2.resize(cells.astype(np.float32), (_THUMBNAIL,) * 2, interpolation=cv2.INTER_AREA)
+        if _detail(thumbnail, self._pyramid.window.coverage) < _LEAST_DETAIL:
+            raise BlindError("the picture is " + ("featureless, as in a red-out" if cells.max() > _DARK else "black"))
+        self._freezes.add(frame.stamp, cells, thumbnail, tracked)
         if self._freezes.is_frozen:
             raise BlindError("the picture is frozen")
-        return Sight(frame, lit, self._freezes.is_repeat)
+        return View(frame, lit, self._pyramid, cells, self._freezes.is_repeat)
 
-    def aligner(self, sight: Sight, depth: Array | None) -> Aligner:
+    def aligner(self, view: View, depth: Array | None) -> Aligner:
         """An aligner on the shading, if that is switched on, and on the depth over the field's window, if given."""
-        if self._pyramid is None or self._pyramid.window.field is not sight.field:
-            self._pyramid = Pyramid(sight.frame.camera, sight.field, self._config.align.grid)
-        shading = None
-        if self._config.cues.shading:
-            shading = shading_cue(sight.frame.stamp, sight.frame.image, self._pyramid, self.palette)
-        cues = [cue for cue in (shading, depth is not None and depth_cue(depth, self._pyramid, shading)) if cue]
+        shading = self._config.cues.shading and shading_cue(view.frame.stamp, view.cells, view.pyramid, self.palette)
+        cues = [cue for cue in (shading, depth is not None and depth_cue(depth, view.pyramid, shading or None)) if cue]
         if not cues:
             raise BlindError("no cue is in use")
-        return Aligner(self._scene, self._pyramid, cues)
+        return Aligner(self._scene, view.pyramid, cues)
+
+
+def _detail(thumbnail: Array, coverage: Array) -> float:
+    """How much the log brightness bends from one of a thumbnail's pixels to the next."""
+    inside = cv2.erode(cv2.resize(coverage, thumbnail.shape[:2], interpolation=cv2.INTER_AREA), _CROSS) > 250
+    bends = cv2.Laplacian(np.log(thumbnail.mean(axis=2) + BLACK), -1)
+    return cv2.mean(np.abs(bends), inside.view(np.uint8))[0]
