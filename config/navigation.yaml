@@ -10,6 +10,8 @@
 
     camera:
       calibration_file: ""   # a ROS or OpenCV YAML file, used in place of CameraInfo
+      mirrored: false        # the scope's processor mirrors the video left to right,
+      quarter_turns: 0       # and then turns it clockwise; the calibration is of the video as it is published
 
     topics:                  # absolute, whatever the namespace
       image: /endoscope/image_raw        # Image; or CompressedImage, here or under /compressed
@@ -30,8 +32,11 @@
     #   ct_from_tracker: [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0]      # the registration: tf's ct -> em_tracker
     #   sensor_from_camera: [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0]   # hand-eye: tf's em_sensor -> endoscope_optical
 
-    tracker:                 # standard deviations for each axis
-      error_mm: 9.0          # of the registered tracker in the living lung; the search reaches 3.5 times as far
+    tracker:
+      units: m               # of the sensor's position, on the topic or in its tf link: m or mm
+      lag_s: 0.0             # by which its stamps are later than the video's; up to 0.2 s more or less is estimated
+      # Standard deviations for each axis.
+      error_mm: 9.0          # of the registered tracker in the living lung; the search reaches 4.2 times as far
       error_deg: 6.0
       noise_mm: 0.15         # from sample to sample
       noise_deg: 0.2
@@ -50,6 +55,12 @@
       device: auto           # cpu, cuda or cuda:N; auto is CUDA where it is present
       depth_rate_hz: 5.0     # beside the shading; with cues.shading off, every frame gets a depth
       timeout_s: 0.15        # for an answer from the inference node
+
+    guidance:
+      # target_mm: [0.0, 0.0, 0.0]   # in the scan, LPS; on the renderer, a change takes effect at once
+      scope_diameter_mm: 3.5
+      lookahead_mm: 10.0     # along the route, to the point that is steered for
+      # camera_from_channel: [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0]   # the working channel's mouth, with z along the needle
 
     limits:
       confirmation_age_s: 0.35  # for which a frame keeps the state tracking; it must exceed the video's delay

@@ -21,6 +21,12 @@ def _pose_row(row: list[float]) -> list[float]:
     return row
 
 
+def _point_or_nothing(row: list[float]) -> list[float]:
+    if len(row) not in (0, 3):
+        raise ValueError("expected [x, y, z] in millimetres, or [] for none")
+    return row
+
+
 _PoseRow = Annotated[list[float], AfterValidator(_pose_row)]
 _Prefix = Annotated[str, AfterValidator(lambda name: name.lstrip("/"))]  # tf2 drops a leading slash too
 _Name = Annotated[_Prefix, Field(min_length=1)]
@@ -55,6 +61,8 @@ class CameraConfig(_Group):
     """The scope's camera."""
 
     calibration_file: str = ""
+    mirrored: bool = False
+    quarter_turns: Annotated[int, Field(ge=0, le=3)] = 0
 
 
 class TopicsConfig(_Group):
@@ -95,8 +103,10 @@ class TransformsConfig(_Group):
 
 
 class TrackerConfig(_Group):
-    """How wrong the registered tracker may be: standard deviations for each axis."""
+    """What the tracker sends, and how wrong it may be once registered: standard deviations for each axis."""
 
+    units: Literal["m", "mm"] = "m"
+    lag_s: Annotated[float, Field(ge=-1, le=1)] = 0.0
     error_mm: PositiveFloat = 9.0
     error_deg: PositiveFloat = 6.0
     noise_mm: PositiveFloat = 0.15
@@ -132,6 +142,15 @@ class NetworksConfig(_Group):
     timeout_s: PositiveFloat = 0.15
 
 
+class GuidanceConfig(_Group):
+    """The target, and the scope that is to reach it."""
+
+    target_mm: Annotated[list[float], AfterValidator(_point_or_nothing)] | None = None
+    scope_diameter_mm: Annotated[float, Field(gt=0, le=20)] = 3.5
+    lookahead_mm: Annotated[float, Field(ge=2, le=50)] = 10.0
+    camera_from_channel: _PoseRow | None = None
+
+
 class LimitsConfig(_Group):
     """When the state stops being `tracking`, and when it is `lost`."""
 
@@ -161,6 +180,7 @@ class Config(_Group):
     align: AlignConfig = AlignConfig()
     cues: CuesConfig = CuesConfig()
     networks: NetworksConfig = NetworksConfig()
+    guidance: GuidanceConfig = GuidanceConfig()
     limits: LimitsConfig = LimitsConfig()
     output: OutputConfig = OutputConfig()
     single_frame: bool = False

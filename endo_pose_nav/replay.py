@@ -1,6 +1,5 @@
 """Running the stack over a bag in one process, deterministically and without ROS."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
@@ -46,7 +45,7 @@ def replay(
 def run(bag: Bag, navigator: Navigator) -> Iterator[Result]:
     """A result for each frame. It is an error if no frame that can be read gets a pose."""
     read, useful, reason = False, False, ""
-    for result in _results(bag, navigator):
+    for result in map(navigator.process, navigator.fed(bag)):
         if result.frame:
             read, useful, reason = True, useful or result.estimate.pose is not None, result.estimate.reason
         yield result
@@ -76,14 +75,3 @@ def _smoothed(results: Iterable[Result]) -> Iterator[Result]:
         if len(waiting) == 2 * _FUTURE:
             yield from released(_FUTURE)
     yield from released(len(waiting))
-
-
-def _results(bag: Bag, navigator: Navigator) -> Iterator[Result]:
-    """Messages go in as they arrived, and a frame is finished before any that came too late for it."""
-    roles = {topic: role for role, topic in input_topics(bag, navigator.config).items()}
-    for record in bag.records(roles):
-        yield from map(navigator.process, navigator.due(record.received))
-        role = roles[record.topic]
-        with navigator.skipping(role):
-            navigator.receive(role, record.message(), record.received)
-    yield from map(navigator.process, navigator.due(math.inf))

@@ -55,6 +55,14 @@ class Scene:
         rays = np.hstack([np.broadcast_to(point, others.shape), others - point]).astype(np.float32)
         return self._scene.cast_rays(rays, nthreads=1)["t_hit"].numpy() > 1
 
+    def crossings(self, origins: Array, direction: Array) -> tuple[Array, Array, Array]:
+        """Wherever parallel rays meet the wall, in order: the ray's row, the distance, and whether it enters."""
+        rays = np.hstack([origins, np.broadcast_to(direction, origins.shape)]).astype(np.float32)
+        hits = {name: values.numpy() for name, values in self._scene.list_intersections(rays, nthreads=1).items()}
+        a, b, c = self.surface.vertices[self.surface.triangles[hits["primitive_ids"]].T]
+        order = np.lexsort((hits["t_hit"], hits["ray_ids"]))
+        return hits["ray_ids"][order], hits["t_hit"][order], (np.cross(b - a, c - a) @ direction < 0)[order]
+
     def pushed_inside(self, points: Array, margin: float) -> Array:
         """The points, moved where needed so that they lie in the lumen, about `margin` from the wall."""
         for _ in range(3):

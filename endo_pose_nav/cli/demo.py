@@ -1,5 +1,6 @@
 """`endo-pose-nav demo`"""
 
+import math
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
@@ -25,11 +26,12 @@ def demo(
     out: options.Out = Path("demo_output"),
     config: options.ConfigFile = None,
     assignments: options.Assignments = None,
+    target: options.Target = None,
     seed: options.Seed = 2,
     seconds: options.Seconds = 20.0,
 ) -> None:
     """Play a procedure to the real nodes over DDS, on this host only, and report on what /tf carried."""
-    settings = options.configuration(airway, config, assignments)
+    settings = options.configuration(airway, config, assignments, target)
     if not find_spec("rclpy") or not find_spec("endo_pose_nav.msg"):
         raise NavError("The demo needs ROS 2 and our messages. Use ./run demo, which sets them up.")
     from endo_pose_nav.evaluation.evaluate import evaluate
@@ -43,6 +45,12 @@ def demo(
         print("Simulating a procedure ...", flush=True)
         settings = simulate_for(settings, Procedure("breathing", seed, seconds, depth_every=0), out / "simulated")
         bag, truth = out / "simulated" / "bag", out / "simulated" / "truth.tum"
+        if not settings.guidance.target_mm:  # where the simulated scope gets deepest
+            points = read_tum(truth).poses[:, :3, 3] * 1e3
+            deepest = max(points, key=lambda point: math.dist(point, points[0])).round(1).tolist()
+            settings = settings.model_copy(
+                update={"guidance": settings.guidance.model_copy(update={"target_mm": deepest})}
+            )
     elif truth:
         read_tum(truth)  # a bad file must not wait for the end of the run
 

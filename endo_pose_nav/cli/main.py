@@ -4,7 +4,20 @@ import logging
 
 import typer
 
-from endo_pose_nav.cli import accuracy, benchmark, demo, depth, evaluate, replay, simulate, train
+from endo_pose_nav.cli import (
+    accuracy,
+    benchmark,
+    calibrate,
+    check,
+    demo,
+    depth,
+    evaluate,
+    plan,
+    register,
+    replay,
+    simulate,
+    train,
+)
 from endo_pose_nav.process import exit_on_user_error
 
 app = typer.Typer(
@@ -17,6 +30,9 @@ app = typer.Typer(
 for command in (
     demo.demo,
     replay.replay,
+    check.check,
+    register.register,
+    plan.plan,
     depth.depth,
     evaluate.evaluate,
     simulate.simulate,
@@ -25,6 +41,7 @@ for command in (
     accuracy.accuracy,
 ):
     app.command()(command)
+app.add_typer(calibrate.calibrate, name="calibrate")
 
 
 def main() -> None:

@@ -18,14 +18,27 @@ ConfigFile = Annotated[
 Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One setting; may be repeated.")
 ]
+Target = Annotated[
+    tuple[float, float, float] | None, typer.Option(metavar="X Y Z", help="A target in the scan: millimetres, LPS.")
+]
 Smooth = Annotated[bool, typer.Option("--smooth", help="Use each frame's future too: for evaluation, not causal.")]
 Seed = Annotated[int, typer.Option(min=0, help="Picks the simulated patient, scope and errors.")]
 Seconds = Annotated[float, typer.Option(min=0.01, max=7200, help="The simulated video's length.")]
 
 
-def configuration(airway: Path | None, file: Path | None, assignments: list[str] | None, **switches: bool) -> "Config":
-    """The settings that those options give."""
+def configuration(
+    airway: Path | None,
+    file: Path | None,
+    assignments: list[str] | None,
+    target: tuple[float, float, float] | None = None,
+    more: dict[str, object] | None = None,
+) -> "Config":
+    """The settings that those options give. `more` has a command's own, of which those left out are None."""
     from endo_pose_nav.config_sources import load_config
 
-    flags: dict[str, object] = {name: True for name, on in switches.items() if on}
-    return load_config(file, assignments or (), flags | ({"airway.path": str(airway.absolute())} if airway else {}))
+    flags = {
+        "airway.path": airway and str(airway.absolute()),
+        "guidance.target_mm": target and list(target),
+        **(more or {}),
+    }
+    return load_config(file, assignments or (), {key: value for key, value in flags.items() if value is not None})

@@ -16,10 +16,11 @@ def replay(
     config: options.ConfigFile = None,
     assignments: options.Assignments = None,
     single_frame: Annotated[bool, typer.Option("--single-frame", help="Refine each frame with no memory.")] = False,
+    target: options.Target = None,
     smooth: options.Smooth = False,
 ) -> None:
     """Correct the poses in a bag, without ROS."""
-    settings = options.configuration(airway, config, assignments, single_frame=single_frame)
+    settings = options.configuration(airway, config, assignments, target, {"single_frame": single_frame or None})
     from endo_pose_nav.replay import replay
 
     use_one_thread()

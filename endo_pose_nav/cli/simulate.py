@@ -6,12 +6,12 @@ import typer
 
 from endo_pose_nav.cli import options
 from endo_pose_nav.process import use_one_thread
-from endo_pose_nav.simulation.scenarios import SCENARIOS
+from endo_pose_nav.simulation.scenarios import BOARD_SCENARIO, SCENARIOS
 
 
 def simulate(
     out: options.Out,
-    scenario: Annotated[str, typer.Option(help=f"One of {', '.join(SCENARIOS)}.")] = "breathing",
+    scenario: Annotated[str, typer.Option(help=f"One of {', '.join(SCENARIOS)}, or {BOARD_SCENARIO}.")] = "breathing",
     seed: options.Seed = 0,
     seconds: options.Seconds = 20.0,
     size: Annotated[int, typer.Option(min=64, max=2160, help="The video's height in pixels.")] = 320,

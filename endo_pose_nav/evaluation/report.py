@@ -1,6 +1,5 @@
 """report.html: the paths in the airway, the correction over time, and real beside virtual views."""
 
-import base64
 from collections import Counter
 from typing import Any, Generic, TypeVar
 
@@ -8,20 +7,21 @@ import cv2
 import numpy as np
 
 from endo_pose_nav.airway.renderer import Renderer
+from endo_pose_nav.airway.tree import tree_of
 from endo_pose_nav.evaluation import pages
 from endo_pose_nav.evaluation.pictures import coloured_attention, coloured_depth
 from endo_pose_nav.geometry.camera import Camera
-from endo_pose_nav.geometry.poses import MM, Array
+from endo_pose_nav.geometry.poses import Array
+from endo_pose_nav.guidance.guide import Guide
+from endo_pose_nav.guidance.overlay import marked
 from endo_pose_nav.localization.advisor import Advisor
 from endo_pose_nav.localization.estimate import Estimate, State
 from endo_pose_nav.localization.field import FieldFinder
 from endo_pose_nav.localization.viewer import Frame, Sight
 from endo_pose_nav.navigator import Navigator, Result
 from endo_pose_nav.networks.questions import Ask
-from endo_pose_nav.recording.images import to_jpeg
 
 _VIEW_SIZE = 256
-_TRIANGLES = 50_000
 _STATES = [State.LOST, State.COASTING, State.TRACKING]
 _Item = TypeVar("_Item")
 
@@ -48,6 +48,7 @@ class Report:
     def __init__(self, navigator: Navigator, ask: Ask | None) -> None:
         """The views are of the localizer's wall, since a second structure for casting rays would take much memory."""
         self._scene, self._wall = navigator.scene, navigator.localizer.wall
+        self.guide = Guide(self._scene, tree_of(self._scene), navigator.config.guidance)
         self._advisor = Advisor(self._wall, navigator.config.cues, ask)
         self._estimates: EvenSample[Estimate] = EvenSample(4000)
         self._views: EvenSample[tuple[Estimate, Camera, Array]] = EvenSample(12)
@@ -75,33 +76,18 @@ class Report:
             stride=self._estimates.stride,
             reasons=self._reasons.most_common(10),
             paths=self._paths(),
+            route=self.guide.route and self.guide.route.summary(),
             chart=self._over_time(),
             views=self._comparisons(),
         )
 
     def _paths(self) -> pages.Chart:
-        def coordinates(points: Array, decimals: int) -> dict[str, Any]:
-            return {axis: pages.numbers(column / MM, decimals) for axis, column in zip("xyz", points.T, strict=True)}
+        def points(poses: list[Array | None]) -> Array:
+            return np.array([np.full(3, np.nan) if pose is None else pose[:3, 3] for pose in poses])
 
-        surface = self._scene.surface.simplified(_TRIANGLES)
-        wall = {"type": "mesh3d", "color": "#d9a5a0", "opacity": 0.22, "hoverinfo": "skip"}
-        data = [wall | coordinates(surface.vertices, 1) | dict(zip("ijk", surface.triangles.T.tolist(), strict=True))]
-        for name, attribute in (("tracker", "tracked"), ("refined", "pose")):
-            poses = [getattr(estimate, attribute) for estimate in self._estimates.items]
-            points = np.array([np.full(3, np.nan) if pose is None else pose[:3, 3] for pose in poses])
-            line = {
-                "type": "scatter3d",
-                "mode": "lines",
-                "name": name,
-                "line": {"color": pages.COLOURS[name], "width": 5},
-            }
-            data.append(line | coordinates(points, 2))
-        axes = {
-            f"{a}axis": {"title": {"text": f"{side} (mm)"}}
-            for a, side in zip("xyz", ("left", "posterior", "superior"), strict=True)
-        }
-        scene = {"aspectmode": "data", "camera": {"eye": {"x": 0.35, "y": -2.4, "z": 0.2}}, **axes}
-        return {"data": data, "layout": {"scene": scene, "height": 640, "margin": dict.fromkeys("tblr", 0)}}
+        estimates = self._estimates.items
+        paths = {"tracker": points([e.tracked for e in estimates]), "refined": points([e.pose for e in estimates])}
+        return pages.airway_chart(self._scene.surface, paths, self.guide.route)
 
     def _over_time(self) -> pages.Chart:
         estimates = self._estimates.items
@@ -135,12 +121,15 @@ class Report:
         views = []
         for estimate, camera, real in self._views.items:
             poses = {"uncorrected": estimate.tracked, "refined": estimate.pose}
-            images = {"real": real} | {n: renderers[camera].render(p).image for n, p in poses.items() if p is not None}
+            guided = estimate.state is State.TRACKING
+            shown = marked(real, camera, estimate.pose, self.guide) if guided and estimate.pose is not None else real
+            images = {"real": shown} | {n: renderers[camera].render(p).image for n, p in poses.items() if p is not None}
             if (field := fields[camera]) is not None and estimate.pose is not None:
                 images |= self._insights(Sight(Frame(estimate.stamp, real, camera), field), estimate.pose)
-            encoded = {name: base64.b64encode(to_jpeg(image).tobytes()).decode() for name, image in images.items()}
+            encoded = {name: pages.jpeg(image) for name, image in images.items()}
             time = estimate.stamp - self._estimates.items[0].stamp
-            views.append({"time": time, "estimate": estimate, "images": encoded})
+            where = None if estimate.pose is None else self.guide.at(estimate.pose)
+            views.append({"time": time, "where": where, "estimate": estimate, "images": encoded})
         return views
 
     def _insights(self, sight: Sight, pose: Array) -> dict[str, Array]:

@@ -12,6 +12,8 @@ from endo_pose_nav.errors import NavError
 from endo_pose_nav.evaluation.evaluate import evaluation_of
 from endo_pose_nav.evaluation.report import Report
 from endo_pose_nav.files import staged
+from endo_pose_nav.geometry.poses import MM
+from endo_pose_nav.guidance.guide import Guidance
 from endo_pose_nav.localization.estimate import Estimate, State
 from endo_pose_nav.navigator import Result
 from endo_pose_nav.recording.trajectories import TUM_HEADER, tum_line
@@ -19,6 +21,8 @@ from endo_pose_nav.recording.trajectories import TUM_HEADER, tum_line
 _COLUMNS = (
     "stamp", "state", "reason", "error_bound_mm", "error_bound_deg", "correction_mm", "correction_deg",
     "correction_age_s", "lag_s", "relocalizations", "cues",
+    "branch", "branch_name", "generation", "to_wall_mm", "wrong_branch", "along_route_mm", "remaining_mm",
+    "to_target_mm", "steer_x", "steer_y", "steer_z", "channel_x", "channel_y", "channel_z",
 )  # fmt: skip
 
 
@@ -62,7 +66,8 @@ def write_results(
             for file, pose in ((refined, estimate.pose), (tracker, estimate.tracked)):
                 if pose is not None:
                     file.write(tum_line(estimate.stamp, pose))
-            table.writerow(_row(estimate))
+            row = _row(estimate) + ([] if estimate.pose is None else _guidance(report.guide.at(estimate.pose)))
+            table.writerow(row + [""] * (len(_COLUMNS) - len(row)))
             summary.states[estimate.state] += 1
             report.add(result)
         texts = {"config.yaml": config.to_yaml(), "report.html": report.html(title, str(summary)), **(more or {})}
@@ -78,6 +83,15 @@ def outdated_by_a_run(out: Path) -> list[str]:
     if (out / "config.yaml").exists() and not (out / "config.yaml").read_bytes().startswith(WRITTEN_BY_US.encode()):
         raise NavError(f"{out} holds a config.yaml that is no result of ours. Name another folder.")
     return []
+
+
+def _guidance(guidance: Guidance) -> list[str]:
+    cells = [str(guidance.branch), guidance.name, str(guidance.generation), f"{guidance.to_wall / MM:.2f}"]
+    if steering := guidance.steering:
+        cells.append(str(int(steering.wrong_branch)))
+        cells += [f"{length / MM:.2f}" for length in (steering.along, steering.remaining, steering.to_target)]
+        cells += [f"{part:.4f}" for part in (*steering.in_camera, *steering.in_channel)]
+    return cells
 
 
 def _row(estimate: Estimate) -> list[str]:

@@ -73,6 +73,10 @@ class Camera:
     def rays(self) -> Array:
         """Unit directions (height, width, 3); zero where the distortion has no inverse, as in far corners."""
         pixels = np.indices((self.height, self.width), float)[::-1].reshape(2, -1).T.copy()
+        return self.rays_through(pixels).reshape(self.height, self.width, 3)
+
+    def rays_through(self, pixels: Array) -> Array:
+        """The same (n, 3) for any pixels (n, 2)."""
         if self.model == "equidistant":
             plane = cv2.fisheye.undistortPoints(pixels[None], self.matrix, self._coefficients)
         else:
@@ -83,7 +87,7 @@ class Camera:
             )
         rays = unit(np.column_stack([plane.reshape(-1, 2), np.ones(len(pixels))]))
         rays[~(np.linalg.norm(self.project(rays) - pixels, axis=1) < 0.1)] = 0
-        return rays.reshape(self.height, self.width, 3)
+        return rays
 
     @property
     def _coefficients(self) -> Array:

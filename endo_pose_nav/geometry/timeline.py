@@ -28,6 +28,13 @@ class Timeline:
         self._smoothing, self._history = smoothing, history
         self._samples: tuple[Array, Array] = np.empty(0), np.empty((0, 12))
 
+    @classmethod
+    def of(cls, stamps: Array, poses: Array, smoothing: float) -> "Timeline":
+        """All of those samples at once. The stamps rise."""
+        timeline = cls(smoothing, np.inf)
+        timeline._samples = stamps, poses[:, :3].reshape(-1, 12)
+        return timeline
+
     @property
     def newest(self) -> float:
         """The latest stamp, or minus infinity."""

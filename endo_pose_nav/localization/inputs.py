@@ -10,34 +10,42 @@ from endo_pose_nav.config import Config
 from endo_pose_nav.errors import BadMessageError
 from endo_pose_nav.geometry.camera import Camera
 from endo_pose_nav.geometry.frames import FrameTree, MissingTransformError
-from endo_pose_nav.geometry.poses import Array, from_row
+from endo_pose_nav.geometry.orientation import Orientation
+from endo_pose_nav.geometry.poses import MM, Array, from_row
 from endo_pose_nav.localization.viewer import Frame
 from endo_pose_nav.recording import messages
 from endo_pose_nav.recording.calibration import read_calibration
 from endo_pose_nav.recording.images import REDUCTIONS, decode_image
 
+_FINDS = {"ct_from_tracker": "register", "sensor_from_camera": "calibrate hand-eye"}
 _TOPIC_FIRST = 1.0  # s for which a pose on the topic overrules tf, since some drivers publish both
 
 
 class CameraInput:
     """The calibration, from the configured file or else from CameraInfo."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, *, full_size: bool = False) -> None:
         file = config.camera.calibration_file
         self._from_file = bool(file)
-        self.camera: Camera | None = read_calibration(Path(file).expanduser()) if file else None
-        self._enough = max(256, 4 * config.align.grid)  # pixels along a frame's shorter side
+        self._orientation = Orientation(config.camera.mirrored, config.camera.quarter_turns)
+        self._published: Camera | None = read_calibration(Path(file).expanduser()) if file else None
+        self._enough = math.inf if full_size else max(256, 4 * config.align.grid)  # pixels along a frame's shorter side
         self._reduction = 1
         self._checked: tuple[tuple[int, ...], Camera] | None = None
+
+    @property
+    def camera(self) -> Camera | None:
+        """That of the frames, which are neither mirrored nor turned."""
+        return self._published and self._orientation.undone_in(self._published)
 
     def on_camera_info(self, message: Any) -> None:
         """Take a CameraInfo."""
         if not self._from_file:
-            self.camera = messages.camera_of(message)
+            self._published = messages.camera_of(message)
 
     def frame(self, message: Any) -> Frame:
         """Decode an image message. Video that was scaled since its calibration gets a scaled calibration."""
-        if (camera := self.camera) is None:
+        if (camera := self._published) is None:
             raise BadMessageError("It came before any calibration.")
         image = decode_image(message, self._reduction)
         if (image.shape, camera) != self._checked:
@@ -47,7 +55,8 @@ class CameraInput:
             self._reduction = max(exact, default=1)
             image = decode_image(message, self._reduction)
             self._checked = image.shape, camera
-        return Frame(messages.stamp_of(message), image, camera.resized(image.shape[1], image.shape[0]))
+        camera = self._orientation.undone_in(camera.resized(image.shape[1], image.shape[0]))
+        return Frame(messages.stamp_of(message), self._orientation.undone(image), camera)
 
 
 class TrackerInput:
@@ -61,7 +70,7 @@ class TrackerInput:
             "sensor_from_camera": (frames.sensor, frames.camera),
         }
         self._configured = {key: from_row(row) for key, row in config.transforms if row}
-        self._on_topic = -math.inf
+        self._on_topic, self._unit = -math.inf, MM if config.tracker.units == "mm" else 1.0
 
     def is_sensor_link(self, message: Any) -> bool:
         """Whether a TransformStamped joins the sensor to another frame."""
@@ -76,7 +85,7 @@ class TrackerInput:
         frames, child, stamp = self._frames, message.child_frame_id.lstrip("/"), messages.stamp_of(message)
         if child in (frames.refined, frames.ct_refined):
             return None
-        pose = messages.pose_of(message)
+        pose = messages.pose_of(message, self._unit if not static and self.is_sensor_link(message) else 1.0)
         self._tree.add(messages.frame_of(message), child, pose, None if static else stamp)
         if static or abs(stamp - self._on_topic) < _TOPIC_FIRST:
             return None
@@ -87,7 +96,7 @@ class TrackerInput:
 
     def on_pose(self, message: Any) -> Array:
         """`tracker_from_sensor` from a message on the tracker's topic, whichever frame it is given in."""
-        stamp, pose = messages.stamp_of(message), messages.pose_of(message)
+        stamp, pose = messages.stamp_of(message), messages.pose_of(message, self._unit)
         frame = messages.frame_of(message) or self._frames.tracker
         try:
             tracker_from_frame = self._tree.lookup(self._frames.tracker, frame, stamp)
@@ -97,6 +106,10 @@ class TrackerInput:
         self._on_topic = stamp
         return tracker_from_frame @ pose
 
+    def overrule(self, key: str, transform: Array) -> None:
+        """Use this for one of the two links, as if it had been configured."""
+        self._configured[key] = transform
+
     def link(self, key: str, stamp: float) -> Array:
         """`ct_from_tracker` or `sensor_from_camera`."""
         if key in self._configured:
@@ -104,7 +117,9 @@ class TrackerInput:
         try:
             return self._tree.lookup(*self._links[key], stamp)
         except MissingTransformError as error:
-            raise MissingTransformError(f"{error} Publish it on /tf_static, or set transforms.{key}.") from None
+            raise MissingTransformError(
+                f"{error} Publish it on /tf_static, or set transforms.{key}; `{_FINDS[key]}` finds it."
+            ) from None
 
 
 def _require_seen(pose: Array) -> None:

@@ -9,7 +9,7 @@ from endo_pose_nav.geometry.poses import DEG, Array, step_between
 from endo_pose_nav.geometry.timeline import Timeline
 
 _PRIOR = 0.04  # s: standard deviation
-_MOST = 0.2  # s
+_MOST = 0.2  # s from the expected lag
 _HINDSIGHT = 0.35  # s: a velocity from samples on one side only shares their noise, which would bias the lag
 _SLOW = 0.25  # s: slower changes belong to the correction
 _NOISE = np.array([0.25, 0.25, 0.5]) * DEG  # of a fit's rotation
@@ -23,7 +23,8 @@ class LagEstimator:
     Positions are left out, because breathing moves the tracker and not the picture.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, expected: float = 0.0) -> None:
+        self._expected = expected
         self._fits: deque[tuple[float, Array]] = deque()
         self._last = -math.inf
         self._slow = np.zeros((2, 3))
@@ -32,7 +33,8 @@ class LagEstimator:
     @property
     def lag(self) -> float:
         """The camera's pose at a video stamp is the tracker's at that stamp plus this."""
-        return min(max(self._evidence * self.variance, -_MOST), _MOST)
+        change = (self._evidence - self._information * self._expected) * self.variance
+        return self._expected + min(max(change, -_MOST), _MOST)
 
     @property
     def variance(self) -> float:
@@ -42,7 +44,7 @@ class LagEstimator:
     def add(self, stamp: float, fit: Array, tracker: Timeline) -> None:
         """Take a trusted fit, and learn from the earlier ones that the tracker has now passed."""
         self._fits.append((stamp, fit))
-        while self._fits[0][0] < stamp - _HINDSIGHT:
+        while self._fits[0][0] < stamp - _HINDSIGHT - max(self._expected, 0):
             then, pose = self._fits.popleft()
             if (motion := tracker.at(then + self.lag)) is None:
                 continue

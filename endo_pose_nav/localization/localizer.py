@@ -50,9 +50,9 @@ class Localizer:
         self.advisor = Advisor(self.wall, self._config.cues, self._ask)
         self.latest: tuple[Sight | None, Depth | None] = None, None  # the last frame looked at, and its depth
         self._tracker = Timeline(0.0 if self._config.single_frame else _TRACKER_SMOOTHING)
-        self.belief = Belief(self.wall, self._config, relocalizations=relocalizations)
+        self.belief = Belief(self.wall, self._config, relocalizations=relocalizations, lag=self._config.tracker.lag_s)
         self._jolts = JoltWatch(self._config.tracker)
-        self._lag = LagEstimator()
+        self._lag = LagEstimator(self._config.tracker.lag_s)
         self._began = math.inf
         self._forget_frames()
 
@@ -106,7 +106,7 @@ class Localizer:
         """Update the correction from one video frame."""
         if self._config.single_frame:
             self._forget_frames()
-        before = Belief(self.wall, self._config) if self._config.single_frame else self.belief
+        before = Belief(self.wall, self._config, lag=self._lag.lag) if self._config.single_frame else self.belief
         motion = self._tracker.at(frame.stamp, before.lag)
         if motion is None:
             return self._without_tracker(frame.stamp, frame)

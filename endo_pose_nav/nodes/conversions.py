@@ -1,6 +1,7 @@
 """Our types as rclpy's messages, and back."""
 
 import array
+import math
 
 import numpy as np
 from builtin_interfaces.msg import Time
@@ -9,9 +10,11 @@ from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
 
 from endo_pose_nav.geometry.camera import Camera
-from endo_pose_nav.geometry.poses import Array
+from endo_pose_nav.geometry.poses import MM, Array
+from endo_pose_nav.guidance import guide
+from endo_pose_nav.guidance.route import Route
 from endo_pose_nav.localization.estimate import Estimate, State
-from endo_pose_nav.msg import NavigationStatus
+from endo_pose_nav.msg import Guidance, NavigationStatus
 from endo_pose_nav.recording import messages
 from endo_pose_nav.recording.images import image_fields
 
@@ -67,6 +70,29 @@ def status_message(estimate: Estimate, frame: str, child_frame: str, airway_hash
         status.pose.pose = pose_message(estimate.pose)
     status.pose.covariance = (_UNKNOWN if estimate.covariance is None else estimate.covariance).ravel()
     return status
+
+
+def guidance_message(status: NavigationStatus, guidance: guide.Guidance | None, route: Route | None) -> Guidance:
+    """The guidance for a status's pose, or None if that has none."""
+    message = Guidance(header=status.header, child_frame_id=status.child_frame_id, airway_hash=status.airway_hash)
+    message.branch = message.generation = -1
+    message.to_wall_mm = message.along_route_mm = message.remaining_mm = message.to_target_mm = math.nan
+    if route:
+        message.has_route, message.scope_fits = True, route.blocked is None
+        message.target = Point(**_xyz(route.target))
+    if guidance:
+        message.state, message.to_wall_mm = status.state, guidance.to_wall / MM
+        message.branch, message.branch_name, message.generation = guidance.branch, guidance.name, guidance.generation
+    if steering := guidance and guidance.steering:
+        message.along_route_mm, message.remaining_mm = steering.along / MM, steering.remaining / MM
+        message.to_target_mm, message.wrong_branch = steering.to_target / MM, steering.wrong_branch
+        message.steer_in_camera = Vector3(**_xyz(steering.in_camera))
+        message.steer_in_channel = Vector3(**_xyz(steering.in_channel))
+    return message
+
+
+def _xyz(vector: Array) -> dict[str, float]:
+    return dict(zip("xyz", vector.tolist(), strict=True))
 
 
 def estimate_of(status: NavigationStatus) -> Estimate:

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +24,7 @@ from endo_pose_nav.evaluation.report import Report
 from endo_pose_nav.evaluation.results import outdated_by_a_run, write_results
 from endo_pose_nav.geometry.timeline import Timeline
 from endo_pose_nav.localization.estimate import VIDEO_ALONE, Estimate, State
-from endo_pose_nav.msg import NavigationStatus
+from endo_pose_nav.msg import Guidance, NavigationStatus
 from endo_pose_nav.navigator import Navigator, Result
 from endo_pose_nav.networks.questions import local_networks
 from endo_pose_nav.nodes import conversions, topics
@@ -45,18 +46,33 @@ def run_demo(bag_path: Path, config: Config, out: Path, domain: int | None) -> s
     with read_bag(bag_path) as bag:
         scene, ask = Scene(load_surface(config.airway)), local_networks(config)
         reader = Navigator(scene, reading)
+        report = Report(reader, ask)  # which also plans the route
         next(result for result in run(bag, reader) if result.frame and result.estimate.pose is not None)
         with private_domain(domain) as chosen:
             print(f"Starting the nodes on this host, in ROS domain {chosen} ...", flush=True)
-            heard = _listen(config, bag_path.absolute())
+            heard, guidance = _listen(config, bag_path.absolute())
         reader.restart()
         poses = {"tf.tum": TUM_HEADER + "".join(tum_line(e.stamp, e.pose) for e in heard if e.pose is not None)}
         results = _at_frames(heard, run(bag, reader))
-        summary = write_results(results, Report(reader, ask), config, out, f"{bag_path}, live", reader.skipped, poses)
+        summary = write_results(results, report, config, out, f"{bag_path}, live", reader.skipped, poses)
     samples, frames = reader.counts["tracker"], config.frames.prefixed()
     answered = sum(e.pose is not None and e.reason != VIDEO_ALONE for e in heard)
     share = f"{answered} of {samples} tracker samples ({answered / samples:.1%})"
-    return f"{summary}\n/tf carried {frames.ct} -> {frames.refined} for {share}."
+    lines = [str(summary), f"/tf carried {frames.ct} -> {frames.refined} for {share}."]
+    return "\n".join(lines + (report.guide.route.summary() if report.guide.route else []) + _told(guidance))
+
+
+def _told(guidance: list[Guidance]) -> list[str]:
+    """What the live guidance said: each named part of the airway that it entered, and how near the target it came."""
+    trusted = [message for message in guidance if message.state == NavigationStatus.TRACKING]
+    names = [name for name, _ in groupby(m.branch_name or f"generation {m.generation}" for m in trusted)]
+    lines = [f"{topics.GUIDANCE} led through: {', '.join(names)}."] if trusted else []
+    if routed := [message for message in trusted if message.has_route]:
+        wrong, nearest = sum(m.wrong_branch for m in routed) / len(routed), min(m.to_target_mm for m in routed)
+        lines.append(
+            f"It flagged a wrong branch {wrong:.0%} of the time, and came within {nearest:.1f} mm of the target."
+        )
+    return lines
 
 
 @contextmanager
@@ -74,10 +90,11 @@ def started(program: Program) -> Iterator[subprocess.Popen[bytes]]:
                 process.kill()
 
 
-def _listen(config: Config, bag: Path) -> list[Estimate]:
-    """The statuses of one run, in the order of their stamps, each with the pose that /tf gave for it."""
+def _listen(config: Config, bag: Path) -> tuple[list[Estimate], list[Guidance]]:
+    """A run's statuses in the order of their stamps, each with the pose that /tf gave for it; and its guidance."""
     refined, on_tf = config.frames.prefixed().refined, {}
     statuses: list[NavigationStatus] = []
+    guidance: list[Guidance] = []
 
     def note(message: TFMessage) -> None:
         on_tf.update({messages.stamp_of(link): link for link in message.transforms if link.child_frame_id == refined})
@@ -91,6 +108,7 @@ def _listen(config: Config, bag: Path) -> list[Estimate]:
         executor.add_node(node)
         node.create_subscription(TFMessage, "/tf", note, topics.LOSSLESS)
         node.create_subscription(NavigationStatus, topics.STATUS, statuses.append, topics.LOSSLESS)
+        node.create_subscription(Guidance, topics.GUIDANCE, guidance.append, topics.LOSSLESS)
         processes = {program.name: stack.enter_context(started(program)) for program in programs(config, str(bag))}
         processes.pop("inference", None)  # the pose goes on without it
         progress = stack.enter_context(tqdm(desc="on /tf", unit=" poses", disable=None, leave=False, delay=1))
@@ -106,7 +124,7 @@ def _listen(config: Config, bag: Path) -> list[Estimate]:
             heard.append(estimate)
         elif estimate.stamp in on_tf:
             heard.append(replace(estimate, pose=messages.pose_of(on_tf[estimate.stamp])))
-    return sorted(heard, key=lambda estimate: estimate.stamp)
+    return sorted(heard, key=lambda estimate: estimate.stamp), guidance
 
 
 def _at_frames(heard: list[Estimate], frames: Iterator[Result]) -> Iterator[Result]:

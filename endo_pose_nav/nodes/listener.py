@@ -22,6 +22,16 @@ def message_class(kind: str) -> Any:
     return getattr(import_module(module.replace("/", ".")), name)
 
 
+def matching_qos(role: str, offered: list[QoSProfile], *, lossless: bool) -> QoSProfile:
+    """The profile with which a subscription gets the most from those publishers."""
+    if role == "tf_static":
+        return topics.STATIC_TF
+    reliable = bool(offered) and all(qos.reliability == ReliabilityPolicy.RELIABLE for qos in offered)
+    if role == "camera_info" and reliable and all(q.durability == DurabilityPolicy.TRANSIENT_LOCAL for q in offered):
+        return topics.LATCHED  # it may never be sent again
+    return topics.LOSSLESS if lossless and reliable else topics.SENSOR
+
+
 class Listener:
     """One subscription for each role of `recording.topics`, with the type that its publisher has."""
 
@@ -71,15 +81,6 @@ class Listener:
         return listing(name for name in names if not name.endswith(_PLUMBING) and "/navigation/" not in name)
 
     def _qos(self, topic: str, role: str, offered: list[QoSProfile]) -> QoSProfile:
-        if role == "tf_static":
-            return topics.STATIC_TF
         if not offered and topic in self._subscriptions:
             return self._subscriptions[topic].qos_profile
-        reliable = bool(offered) and all(qos.reliability == ReliabilityPolicy.RELIABLE for qos in offered)
-        if (
-            role == "camera_info"
-            and reliable
-            and all(q.durability == DurabilityPolicy.TRANSIENT_LOCAL for q in offered)
-        ):
-            return topics.LATCHED  # it may never be sent again
-        return topics.LOSSLESS if self._raw and reliable else topics.SENSOR
+        return matching_qos(role, offered, lossless=self._raw)

@@ -17,6 +17,7 @@ from endo_pose_nav.nodes.diagnostics import Health
 from endo_pose_nav.nodes.insights import Insights
 from endo_pose_nav.nodes.listener import Listener
 from endo_pose_nav.nodes.outputs import Outputs
+from endo_pose_nav.nodes.registrar import Registrar
 from endo_pose_nav.nodes.running import spin
 from endo_pose_nav.nodes.worker import Worker
 
@@ -59,6 +60,7 @@ class LocalizerNode(AirwayStage):
         self._listener.refresh()
         self.at_stop(self._listener.close)
         self.at_stop(self.destroy_service, self.create_service(Trigger, topics.RESET, self._reset))
+        Registrar(self, self._navigator)
         self.every(0.1, self._watch)
         self.every(0.25, self._listener.refresh)
         self.every(0.5, self._outputs.publish_paths)
@@ -107,11 +109,14 @@ class LocalizerNode(AirwayStage):
             self._worker.put(message)
 
     def _process(self, message: Any) -> None:
-        estimate = self._navigator.process(message).estimate
+        survey = self._navigator.survey
+        estimate, frame, _ = self._navigator.process(message)
         if estimate.tracked is None and estimate.pose is not None:  # a gap in the tracker
             self._outputs.publish(estimate)
             self._answered = time.monotonic()
         self._insights.publish(self._navigator.localizer, estimate)
+        if frame:
+            survey.add_frame(frame)
 
     def _watch(self) -> None:
         self._dispatch()

@@ -16,8 +16,9 @@ from endo_pose_nav.nodes.programs import PACKAGE, shared_file
 from endo_pose_nav.nodes.running import NODE_OPTIONS, Settings, spin, steady_clock
 from endo_pose_nav.recording.bags import BagWriter, Record
 
-_STATUS = f"{PACKAGE}/msg/NavigationStatus"
-_OUTPUTS = {topics.STATUS: _STATUS, topics.POSE: "geometry_msgs/msg/PoseWithCovarianceStamped"}
+_OWN = {topics.STATUS: "NavigationStatus", topics.GUIDANCE: "Guidance"}
+_OUTPUTS = {topic: f"{PACKAGE}/msg/{name}" for topic, name in _OWN.items()}
+_OUTPUTS[topics.POSE] = "geometry_msgs/msg/PoseWithCovarianceStamped"
 
 
 class Recorder(Node):
@@ -30,7 +31,8 @@ class Recorder(Node):
         if not settings["bag"]:
             raise NavError("No bag to record is set. Name a new folder in the parameter `bag`.")
         types = get_typestore(Stores.ROS2_JAZZY)
-        types.register(get_types_from_msg(shared_file("msg", "NavigationStatus.msg").read_text(), _STATUS))
+        for topic, name in _OWN.items():
+            types.register(get_types_from_msg(shared_file("msg", f"{name}.msg").read_text(), _OUTPUTS[topic]))
         self._bag = BagWriter(Path(settings["bag"]).expanduser(), types)
         self._listener = Listener(
             self, config, lambda t, _, data: self._store(t, self._listener.kinds[t], data), raw=True

@@ -1,4 +1,4 @@
-"""The renderer node: virtual views at the refined pose, and the airway for RViz."""
+"""The renderer node: virtual views at the refined pose, guidance, and the airway for RViz."""
 
 from contextlib import suppress
 from typing import Any
@@ -7,21 +7,26 @@ import cv2
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticStatus
 from geometry_msgs.msg import Point, Vector3
+from rclpy.parameter import Parameter
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import ColorRGBA
 from visualization_msgs.msg import Marker, MarkerArray
 
 from endo_pose_nav.airway.renderer import Renderer
+from endo_pose_nav.airway.tree import tree_of
 from endo_pose_nav.errors import BadMessageError
 from endo_pose_nav.geometry.camera import Camera
 from endo_pose_nav.geometry.poses import Array
 from endo_pose_nav.geometry.timeline import Timeline
+from endo_pose_nav.guidance.overlay import marked
 from endo_pose_nav.localization.inputs import CameraInput
 from endo_pose_nav.localization.stamps import LEAP
+from endo_pose_nav.localization.viewer import Frame
 from endo_pose_nav.msg import NavigationStatus
 from endo_pose_nav.nodes import conversions, topics
 from endo_pose_nav.nodes.airway_stage import AirwayStage
 from endo_pose_nav.nodes.diagnostics import Health
+from endo_pose_nav.nodes.guiding import TARGET, Guiding
 from endo_pose_nav.nodes.listener import Listener
 from endo_pose_nav.nodes.running import spin
 from endo_pose_nav.recording import messages
@@ -33,11 +38,17 @@ class RendererNode(AirwayStage):
     """Computes each output only while someone subscribes to it."""
 
     def __init__(self) -> None:
+        self._targeted: tuple[str, Any] = "", None  # the latest airway that had a target, and that target
         super().__init__("renderer")
 
     def prepare(self) -> None:
-        """Read the calibration, if it is in a file."""
+        """Find the centreline, and read the calibration if it is in a file."""
         super().prepare()
+        self._tree = tree_of(self.scene)
+        airway, target = self._targeted
+        if target and airway != self.scene.surface.hash and self.get_parameter(TARGET).value == target:
+            self.get_logger().warning("The target was set for another airway, and is dropped.")
+            self.set_parameters([Parameter(TARGET, Parameter.Type.DOUBLE_ARRAY, [])])
         self._camera = CameraInput(self.config)
         self._frames = self.config.frames.prefixed()
         self._renderer: Renderer | None = None
@@ -49,7 +60,10 @@ class RendererNode(AirwayStage):
         self._comparison = self.publisher(Image, topics.COMPARISON)
         self._markers = self.publisher(MarkerArray, topics.MARKERS, topics.LATCHED)
         self.at_stop(self._markers.publish, MarkerArray(markers=[Marker(action=Marker.DELETEALL)]))
+        self._overlay, self._guiding = self.publisher(Image, topics.OVERLAY), Guiding(self, self._tree)
+        self.at_stop(self._note_target)
         self._poses, self._video, self._rendered = Timeline(), None, -np.inf
+        self._tracking = False
         self._airway_shown, self._localizer_hash = False, self.scene.surface.hash
         self._listener = Listener(self, self.config, self._receive)
         self.at_stop(self._listener.close)
@@ -67,12 +81,16 @@ class RendererNode(AirwayStage):
             return DiagnosticStatus.ERROR, "The localizer has another airway. Configure both nodes with one.", values
         if self._camera.camera is None:
             return DiagnosticStatus.WARN, f"No calibration on {self.config.topics.camera_info}.", values
+        if self._guiding.problem:
+            return DiagnosticStatus.WARN, self._guiding.problem, values
         return DiagnosticStatus.OK, "ready", values
 
+    def _note_target(self) -> None:
+        self._targeted = self.scene.surface.hash, self._guiding.target
+
     def _refresh(self) -> None:
-        self._listener.refresh(
-            ("camera_info", "image") if self._comparison.get_subscription_count() else ("camera_info",)
-        )
+        watched = self._comparison.get_subscription_count() or self._overlay.get_subscription_count()
+        self._listener.refresh(("camera_info", "image") if watched else ("camera_info",))
         if not self._airway_shown and self._markers.get_subscription_count():
             self._airway_shown = True
             surface = self.scene.surface.simplified(_MARKER_TRIANGLES)
@@ -92,13 +110,20 @@ class RendererNode(AirwayStage):
 
     def _on_status(self, status: NavigationStatus) -> None:
         self._localizer_hash, stamp = status.airway_hash, messages.stamp_of(status)
+        self._guiding.publish(status)
+        self._tracking = status.state == NavigationStatus.TRACKING and status.airway_hash == self.scene.surface.hash
         if status.state != NavigationStatus.LOST and status.airway_hash == self.scene.surface.hash:
             if stamp < self._poses.newest - LEAP:
                 self._poses = Timeline()
             self._poses.add(stamp, messages.pose_of(status))
 
     def _render(self) -> None:
-        stamp, camera = self._poses.newest, self._camera.camera
+        stamp, camera, frame = self._poses.newest, self._camera.camera, None
+        video, self._video = self._video, None
+        with suppress(BadMessageError):
+            frame = video and self._camera.frame(video)
+        if frame and self._overlay.get_subscription_count():
+            self._mark(frame)
         if camera is None or stamp == self._rendered or (motion := self._poses.at(stamp)) is None:
             return
         self._rendered = stamp
@@ -108,13 +133,17 @@ class RendererNode(AirwayStage):
             self._image.publish(conversions.image_message(head, view.image))
             self._depth.publish(conversions.image_message(head, view.depth))
             self._info.publish(conversions.camera_message(head, renderer.camera))
-        video, self._video = self._video, None
-        if video is not None:
-            with suppress(BadMessageError):
-                self._compare(video, self._renderer_for(camera), motion.pose)
+        if frame and self._comparison.get_subscription_count():
+            self._compare(frame, self._renderer_for(camera), motion.pose)
 
-    def _compare(self, video: Any, renderer: Renderer, newest: Array) -> None:
-        frame = self._camera.frame(video)
+    def _mark(self, frame: Frame) -> None:
+        """The plain frame goes out when the pose is in doubt, so that no viewer keeps showing an old mark."""
+        image, motion = frame.image, self._poses.at(frame.stamp)
+        if self._tracking and motion:
+            image = marked(image, frame.camera, motion.pose, self._guiding.guide)
+        self._overlay.publish(conversions.image_message(conversions.header(frame.stamp, self._frames.refined), image))
+
+    def _compare(self, frame: Frame, renderer: Renderer, newest: Array) -> None:
         motion = self._poses.at(frame.stamp)
         virtual = renderer.render(motion.pose if motion else newest).image
         real = cv2.resize(frame.image, virtual.shape[1::-1], interpolation=cv2.INTER_AREA)

@@ -47,7 +47,10 @@ class Settings:
             self.config(changes)
         except NavError as error:
             return SetParametersResult(successful=False, reason=str(error))
-        return SetParametersResult(successful=True, reason="It takes effect when the node is next activated.")
+        at_once = all(change.name == "guidance.target_mm" for change in changes)
+        return SetParametersResult(
+            successful=True, reason="" if at_once else "It takes effect when the node is next activated."
+        )
 
 
 def steady_clock() -> Clock:

@@ -2,12 +2,32 @@
 
 from pathlib import Path
 
+import yaml
+
 from endo_pose_nav.errors import NavError, listing
 from endo_pose_nav.files import read_text
 from endo_pose_nav.geometry.camera import Camera
+from endo_pose_nav.recording.messages import camera_fields
 from endo_pose_nav.yaml_text import parse_yaml
 
 _NEEDED = ("image_width", "image_height", "camera_matrix", "distortion_coefficients")
+
+
+def calibration_text(camera: Camera, name: str) -> str:
+    """A file as ROS's camera_calibration writes it."""
+    fields = camera_fields(camera)
+    tree = {"image_width": camera.width, "image_height": camera.height, "camera_name": name}
+    tree["distortion_model"] = camera.model
+    matrices = {
+        "camera_matrix": "k",
+        "distortion_coefficients": "d",
+        "rectification_matrix": "r",
+        "projection_matrix": "p",
+    }
+    for key, field in matrices.items():
+        rows = 1 if field == "d" else 3
+        tree[key] = {"rows": rows, "cols": len(fields[field]) // rows, "data": fields[field].tolist()}
+    return yaml.safe_dump(tree, sort_keys=False, default_flow_style=None)
 
 
 def read_calibration(path: Path) -> Camera:

@@ -59,6 +59,12 @@ class Footage:
         else:
             self._frames, self.count = self._from_video, max(int(self._video().get(cv2.CAP_PROP_FRAME_COUNT)), 0)
 
+    def images(self, most: int) -> Iterator[Array]:
+        """About so many at most, from all along."""
+        every = 1 + self.count // most
+        frames = tqdm(self._frames(every), "frames", self.count // every, unit="frame", disable=None, leave=False)
+        return (image for _, image in frames)
+
     def windowed(self, pixels: int) -> Iterator[Still]:
         """Every frame. Those of one size share a window, whose field is found first from frames all along."""
         finders: dict[tuple[int, ...], FieldFinder] = defaultdict(FieldFinder)

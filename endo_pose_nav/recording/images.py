@@ -40,15 +40,16 @@ def decode_image(message: Any, reduction: int = 1) -> Array:
     """
     data = np.frombuffer(message.data, np.uint8)
     try:
-        return _raw(message, data) if hasattr(message, "encoding") else _compressed(message, data, reduction)
+        return _raw(message, data) if hasattr(message, "encoding") else from_jpeg(data, reduction)
     except cv2.error as error:
         raise BadMessageError(f"OpenCV cannot decode its {len(data)} bytes: {error.err}.") from None
 
 
-def _compressed(message: Any, data: Array, reduction: int) -> Array:
+def from_jpeg(data: Array, reduction: int = 1) -> Array:
+    """The bytes of a JPEG or PNG file as an RGB image."""
     image = cv2.imdecode(data, REDUCTIONS[reduction] | cv2.IMREAD_IGNORE_ORIENTATION)
     if image is None:
-        raise BadMessageError(f"Its {len(data)} bytes of {message.format!r} are no whole JPEG or PNG image.")
+        raise BadMessageError(f"Its {len(data)} bytes are no whole JPEG or PNG image.")
     return cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
 
 

@@ -25,14 +25,14 @@ def frame_of(message: Any) -> str:
     return str(message.header.frame_id).lstrip("/")
 
 
-def pose_of(message: Any) -> Array:
-    """The transform in any of the `POSES` types."""
+def pose_of(message: Any, unit: float = 1.0) -> Array:
+    """The transform in any of the `POSES` types, whose position is in that many metres."""
     if hasattr(message, "transform"):
         p, q = message.transform.translation, message.transform.rotation
     else:
         pose = getattr(message.pose, "pose", message.pose)
         p, q = pose.position, pose.orientation
-    row = [p.x, p.y, p.z, q.x, q.y, q.z, q.w]
+    row = [p.x * unit, p.y * unit, p.z * unit, q.x, q.y, q.z, q.w]
     if not is_pose(row):
         raise BadMessageError(f"[{', '.join(f'{v:.3g}' for v in row)}] is no position with a unit quaternion.")
     return from_row(row)

@@ -19,6 +19,13 @@ def input_kinds(config: Config) -> dict[str, tuple[str, tuple[str, ...]]]:
     }
 
 
+def role_of(topic: str, kind: str) -> str | None:
+    """The role that a topic of that type could fill, whatever its name."""
+    roles = {role: kinds for role, kinds in reversed(input_kinds(Config()).values()) if role != "tf_static"}
+    role = next((role for role, kinds in roles.items() if kind in kinds), None)
+    return "tf_static" if role == "tf" and topic.endswith("tf_static") else role
+
+
 def video_topics(bag: Bag, config: Config) -> dict[str, str]:
     """The topic of the image, and of the camera_info if there is one."""
     roles = _roles(bag, config)

@@ -4,6 +4,7 @@ import json
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -18,17 +19,16 @@ from endo_pose_nav.files import staged
 from endo_pose_nav.geometry.poses import MM, Array
 from endo_pose_nav.recording.trajectories import Trajectory, write_tum
 from endo_pose_nav.simulation import obstructions
+from endo_pose_nav.simulation.board import film_board
 from endo_pose_nav.simulation.looks import harsher, random_camera, random_look
 from endo_pose_nav.simulation.motion import Drive
 from endo_pose_nav.simulation.patient import Patient
-from endo_pose_nav.simulation.rig import Rig
-from endo_pose_nav.simulation.scenarios import SCENARIOS
+from endo_pose_nav.simulation.rig import EPOCH, FRAME_RATE, Rig
+from endo_pose_nav.simulation.scenarios import BOARD_SCENARIO, SCENARIOS
 from endo_pose_nav.simulation.scope import Scope
 from endo_pose_nav.simulation.tracker import RATE, Tracker
 from endo_pose_nav.simulation.trees import grow_airway
 
-FRAME_RATE = 30  # Hz
-_EPOCH = 1_700_000_000  # s: the first frame's stamp
 _DEPTH_UNIT = 0.01 * MM
 _MAKER = "endo-pose-nav simulate"
 
@@ -48,14 +48,23 @@ class Procedure:
 
 def simulate(procedure: Procedure, out: Path, surface: Surface | None = None) -> None:
     """Write bag/, airway.ply, truth.tum, em.tum, depth/ and about.json, in the given airway or in a new one."""
-    if procedure.scenario not in SCENARIOS:
-        raise NavError(f"There is no scenario {procedure.scenario!r}. There are {', '.join(SCENARIOS)}.")
+    if procedure.scenario not in (*SCENARIOS, BOARD_SCENARIO):
+        raise NavError(
+            f"There is no scenario {procedure.scenario!r}. There are {', '.join(SCENARIOS)} and {BOARD_SCENARIO}."
+        )
     about = out / "about.json"
-    names = ("bag", "airway.ply", "truth.tum", "em.tum", "depth", "about.json")
+    names = ("bag", "airway.ply", "truth.tum", "em.tum", "depth", "camera.yaml", "about.json")
     if (taken := [n for n in names if (out / n).exists()]) and not (about.exists() and _MAKER in about.read_text()):
         raise NavError(f"{out} holds {', '.join(taken)}, which `simulate` did not write. Name another folder.")
     with staged(out) as folder:
-        _write(procedure, surface or grow_airway(np.random.default_rng([procedure.seed, 0])), folder)
+        if procedure.scenario == BOARD_SCENARIO:
+            camera = random_camera(np.random.default_rng([procedure.seed, 3]), procedure.size)
+            facts = film_board(folder, camera, procedure.seed, procedure.seconds)
+        else:
+            facts = _write(procedure, surface or grow_airway(np.random.default_rng([procedure.seed, 0])), folder)
+        (folder / "about.json").write_text(
+            json.dumps({"made_by": _MAKER, "simulated": True, **vars(procedure), **facts}) + "\n"
+        )
 
 
 def simulate_for(config: Config, procedure: Procedure, out: Path) -> Config:
@@ -68,7 +77,7 @@ def simulate_for(config: Config, procedure: Procedure, out: Path) -> Config:
     return config.model_copy(update={"airway": airway})
 
 
-def _write(procedure: Procedure, surface: Surface, folder: Path) -> None:
+def _write(procedure: Procedure, surface: Surface, folder: Path) -> dict[str, Any]:
     scenario, seconds = SCENARIOS[procedure.scenario], procedure.seconds
     anatomy, driving, optics, tracking, events = (np.random.default_rng([procedure.seed, n]) for n in range(1, 6))
     patient = Patient(surface, scenario, anatomy, seconds)
@@ -95,19 +104,19 @@ def _write(procedure: Procedure, surface: Surface, folder: Path) -> None:
     obscured = {}
     (folder / "depth").mkdir()
     with closing(Rig(folder / "bag", camera)) as rig:
-        rig.publish_transforms(_EPOCH + sample_times[0] - 0.01, tracker.ct_from_tracker, tracker.sensor_from_camera)
+        rig.publish_transforms(EPOCH + sample_times[0] - 0.01, tracker.ct_from_tracker, tracker.sensor_from_camera)
         sent, image = 0, np.empty(0)
         for row, time in enumerate(tqdm([*times, np.inf], "simulate", unit="frame", disable=None, leave=False)):
             while sent < len(samples) and sample_times[sent] < time + 0.02:
                 if tracker.delivers(sample_times[sent]):
-                    rig.publish_pose(_EPOCH + sample_times[sent], samples[sent])
+                    rig.publish_pose(EPOCH + sample_times[sent], samples[sent])
                 sent += 1
             if row == len(times):
                 break
             hazard = next((h for h in hazards if h.strength(time)), None)
             fresh, depth, _ = scope.film(patient.wall(time), truth[row], time, hazard)
             image = image if hazard and hazard.kind == "frozen" else fresh
-            rig.publish_frame(_EPOCH + time, image)
+            rig.publish_frame(EPOCH + time, image)
             if hazard and hazard.strength(time) > 0.7:
                 obscured[row] = hazard.kind
             if procedure.depth_every and row % procedure.depth_every == 0:
@@ -115,11 +124,10 @@ def _write(procedure: Procedure, surface: Surface, folder: Path) -> None:
                 (folder / "depth" / f"{row:05}.png").write_bytes(cv2.imencode(".png", units)[1].tobytes())
 
     uncorrected = tracker.ct_from_tracker @ at_frames @ tracker.sensor_from_camera
-    write_tum(folder / "truth.tum", Trajectory(_EPOCH + times, truth))
-    write_tum(folder / "em.tum", Trajectory(_EPOCH + times, uncorrected))
+    write_tum(folder / "truth.tum", Trajectory(EPOCH + times, truth))
+    write_tum(folder / "em.tum", Trajectory(EPOCH + times, uncorrected))
     save_surface(surface, folder / "airway.ply")
-    about = {"made_by": _MAKER, "simulated": True, **vars(procedure), "lag_s": tracker.lag, "obscured": obscured}
-    (folder / "about.json").write_text(json.dumps(about) + "\n")
+    return {"lag_s": tracker.lag, "obscured": obscured}
 
 
 def _scattered(scene: Scene, rng: np.random.Generator, count: int) -> Array:

@@ -10,6 +10,8 @@ from endo_pose_nav.recording import messages
 from endo_pose_nav.recording.bags import BagWriter, standard_types
 from endo_pose_nav.recording.images import to_jpeg
 
+FRAME_RATE = 30  # Hz
+EPOCH = 1_700_000_000  # s: the first frame's stamp
 _VIDEO_DELAY = 0.03  # s from a stamp to the message's arrival
 _TRACKER_DELAY = 0.008
 _TOPICS, _FRAMES = TopicsConfig(), FramesConfig()

@@ -20,6 +20,7 @@ class Scenario:
     unrelated: bool = False  # frames from all over the airway, each with a tracker error of its own
 
 
+BOARD_SCENARIO = "board"  # no procedure, but a checkerboard to calibrate from
 SCENARIOS = {
     "exact": Scenario(),
     "rigid": Scenario(4.5, 4, 6),

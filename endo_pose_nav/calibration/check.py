@@ -1,0 +1,159 @@
+"""What a rig sends, and what must change before the stack can work with it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from tqdm import tqdm
+
+from endo_pose_nav.airway.scene import Scene
+from endo_pose_nav.calibration.point_fit import placed
+from endo_pose_nav.calibration.reading import Surveyor
+from endo_pose_nav.calibration.survey import Stretch
+from endo_pose_nav.calibration.video_fit import by_shading, followed, glimpses, judged
+from endo_pose_nav.config import Config
+from endo_pose_nav.errors import NavError
+from endo_pose_nav.geometry.orientation import ORIENTATIONS, Orientation
+from endo_pose_nav.geometry.poses import MM, Array
+from endo_pose_nav.localization.localizer import Localizer
+from endo_pose_nav.localization.viewer import Frame
+from endo_pose_nav.recording import messages
+from endo_pose_nav.recording.bags import Bag, Record
+from endo_pose_nav.recording.topics import input_topics, role_of
+
+_SLOWEST = 10.0  # Hz
+_FURTHEST = 3.0  # m from a tracker's origin
+_NEAR = 20 * MM  # the median distance of a registered path from the lumen, at most
+_WORKS = 0.5  # the share of frames confirmed
+_PLAINLY = 0.04  # in mismatch
+
+
+class Finding(NamedTuple):
+    """One fact, and what to change because of it, if anything."""
+
+    subject: str
+    found: str
+    change: str = ""
+
+    def __str__(self) -> str:
+        return f"{'CHANGE' if self.change else 'ok':7}{self.subject:14}{self.found} {self.change}".rstrip()
+
+
+def check(bag: Bag, scene: Scene, config: Config) -> Iterator[Finding]:
+    """The findings, each as soon as it is known. They end at the first fault that hides the rest."""
+    yield from _topics(bag)
+    surveyor = Surveyor(config)
+    try:
+        roles = input_topics(bag, config)
+        yield Finding("inputs", ", ".join(f"{role} on {topic}" for role, topic in roles.items()) + ".")
+        stretch = surveyor.widest(bag)
+    except NavError as error:
+        yield Finding("inputs", "They are not all there.", str(error))
+        return
+    for role, count in surveyor.skipped.items():
+        many = count > 0.05 * surveyor.counts[role]
+        found = f"{count} of {surveyor.counts[role]} messages were skipped. {surveyor.complaints[role]}"
+        yield Finding(role, found, "Mend the driver." * many)
+    if whole := surveyor.camera.camera:
+        across = 2 * np.degrees(np.arctan(min(whole.width / whole.fx, whole.height / whole.fy) / 2))
+        yield Finding(
+            "calibration", f"{whole.width} x {whole.height}, {whole.model}, about {across:.0f} degrees across."
+        )
+    yield Finding("tf", surveyor.tracker.tf_summary())
+    for finding in _geometry(stretch, surveyor.ct_from_tracker, scene, config):
+        yield finding
+        if finding.change:
+            return
+    if surveyor.ct_from_tracker is not None:
+        yield from _video(stretch, surveyor.ct_from_tracker, scene, config)
+
+
+def _topics(bag: Bag) -> Iterator[Finding]:
+    """Every topic of a type that could be an input."""
+    roles = {topic: role for topic, kind in bag.kinds.items() if (role := role_of(topic, kind))}
+    spans: dict[str, list[float]] = {}
+    firsts: dict[str, Record] = {}
+    for record in bag.records(roles):
+        spans.setdefault(record.topic, [record.received] * 2)[1] = record.received
+        firsts.setdefault(record.topic, record)
+    for topic, (begin, end) in sorted(spans.items()):
+        count, record = bag.count([topic]), firsts[topic]
+        rate = (count - 1) / (end - begin) if end > begin else 0
+        found = f"{topic}: {count} of {record.kind.rpartition('/')[2]}" + f" at {rate:.1f} Hz" * bool(rate)
+        try:
+            message = record.message()
+        except NavError as error:
+            yield Finding("topic", f"{found}. The first is unreadable. {error}")
+            continue
+        if roles[topic] == "image":
+            found += f", {getattr(message, 'encoding', None) or message.format!r}"
+        if record.kind != messages.TF:
+            found += f", in the frame {messages.frame_of(message)!r}"
+        slow = roles[topic] in ("image", "tracker") and rate < _SLOWEST
+        yield Finding("topic", found + "." + f" Under {_SLOWEST:g} Hz is slow for an input." * slow)
+
+
+def _geometry(stretch: Stretch, ct_from_tracker: Array | None, scene: Scene, config: Config) -> Iterator[Finding]:
+    points = stretch.poses[:, :3, 3]
+    reach = float(np.median(np.linalg.norm(points, axis=1)))
+    found = (
+        f"The sensor is {reach:.3g} m from the tracker's origin, and its path is {stretch.extent / MM:.3g} mm across."
+    )
+    if reach > _FURTHEST or stretch.extent > _FURTHEST:
+        yield Finding("units", found, "Those are millimetres: set tracker.units=mm.")
+    yield Finding(
+        "units", found, "Those are metres: set tracker.units=m." * (config.tracker.units == "mm" and reach < 3 * MM)
+    )
+
+    stamps = [stamp for stamp, _, _ in stretch.pictures] or [np.nan]
+    apart = max(stamps[0] - stretch.stamps[-1], stretch.stamps[0] - stamps[-1])
+    if not apart <= 0:
+        yield Finding("clocks", f"The stamps of video and tracker are {apart:.3g} s apart.", "Stamp both on one clock.")
+    yield Finding("clocks", "The stamps of video and tracker overlap.")
+
+    if ct_from_tracker is None:
+        frames = config.frames.prefixed()
+        yield Finding("registration", f"There is no transform {frames.ct} -> {frames.tracker}.", "Run `register`.")
+        return
+    path = placed(ct_from_tracker, points[:: 1 + len(points) // 500])
+    outside, flipped = (np.maximum(-scene.clearance(path * signs)[0], 0) for signs in (1, [-1, -1, 1]))
+    inside, median = np.mean(outside == 0), np.median(outside) / MM
+    found = f"{inside:.0%} of the tracker's path lies in the airway, and half of it within {median:.1f} mm of it."
+    if np.median(outside) > _NEAR > np.median(flipped):
+        yield Finding(
+            "path", found, "It would fit with x and y flipped: swap RAS and LPS in airway.space, or run `register`."
+        )
+    yield Finding(
+        "path", found, "Check that the airway is this patient's, and run `register`." * bool(np.median(outside) > _NEAR)
+    )
+
+
+def _video(stretch: Stretch, ct_from_tracker: Array, scene: Scene, config: Config) -> Iterator[Finding]:
+    localizer, frames, scores = Localizer(scene, by_shading(config)), list(stretch.frames(8)), {}
+    now = Orientation(config.camera.mirrored, config.camera.quarter_turns)
+    for other in tqdm(ORIENTATIONS, "orientations", disable=None, leave=False):
+        seen = glimpses(localizer.wall, config, stretch, (_as_if(frame, now, other) for frame in frames))
+        scores[other] = judged(ct_from_tracker, seen)[0].mean() if seen else 0.0
+    best, second = sorted(scores, key=scores.__getitem__)[:2]
+    if best != now and scores[best] < scores[now] - _PLAINLY and scores[best] < scores[second] - _PLAINLY / 2:
+        change = f"Set camera.mirrored={str(best.mirrored).lower()} and camera.quarter_turns={best.quarter_turns}."
+        yield Finding("orientation", f"The video fits best if it is taken to be {best}.", change)
+        return
+    yield Finding("orientation", f"No other fits plainly better than video that is {now}.")
+
+    run = followed(localizer, ct_from_tracker, stretch)
+    change = "Record with the scope moving past forks. Check the airway, `calibrate`, and `register`." * (
+        run.share < _WORKS
+    )
+    yield Finding("video", f"It confirms the pose in {run.share:.0%} of the frames.", change)
+    if not change:
+        far = abs(run.lag - config.tracker.lag_s) > 0.15
+        found = f"The tracker's stamps are {run.lag * 1e3:.0f} ms later than the video's, give or take 30."
+        yield Finding("lag", found, f"Set tracker.lag_s={run.lag:.3f}, or measure it with `calibrate hand-eye`." * far)
+
+
+def _as_if(frame: Frame, now: Orientation, other: Orientation) -> Frame:
+    """The frame as it would be under other settings."""
+    image, camera = now.applied(frame.image), now.applied_to(frame.camera)
+    return replace(frame, image=other.undone(image), camera=other.undone_in(camera))

@@ -1,0 +1,63 @@
+"""Rigid fits of points to points."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from endo_pose_nav.errors import NavError
+from endo_pose_nav.geometry.poses import MM, Array, rigid
+from endo_pose_nav.recording.landmarks import Landmarks
+
+_LEAST_WIDTH = 2 * MM  # of the points about their line, as a root mean square
+_MOST_RESIDUAL = 15 * MM
+
+
+class PointFit(NamedTuple):
+    """A registration from landmarks."""
+
+    ct_from_tracker: Array
+    residuals: dict[str, float]  # by label
+
+
+def best_fits(sources: Array, targets: Array, weights: Array) -> Array:
+    """Kabsch's `target_from_source` (..., 4, 4) for points (..., n, 3) with weights (..., n). SciPy's takes one set."""
+    weights = (weights / weights.sum(axis=-1, keepdims=True))[..., None]
+    middles = [(weights * points).sum(axis=-2, keepdims=True) for points in (sources, targets)]
+    u, _, vt = np.linalg.svd((weights * (targets - middles[1])).swapaxes(-1, -2) @ (sources - middles[0]))
+    u[..., 2] *= np.linalg.det(u @ vt)[..., None]
+    rotation = u @ vt
+    return rigid(rotation, (middles[1] - middles[0] @ rotation.swapaxes(-1, -2))[..., 0, :])
+
+
+def placed(target_from_source: Array, points: Array) -> Array:
+    """Points (n, 3) under one transform or under each of several."""
+    return points @ target_from_source[..., :3, :3].swapaxes(-1, -2) + target_from_source[..., None, :3, 3]
+
+
+def width(points: Array) -> float:
+    """The root mean square distance of points from the line that fits them best."""
+    spreads = np.linalg.svd(points - points.mean(axis=0), compute_uv=False)
+    return float(np.linalg.norm(spreads[1:]) / np.sqrt(len(points)))
+
+
+def fit_landmarks(ct: Landmarks, tracker: Landmarks) -> PointFit:
+    """They are paired by their labels if both files have the same ones, and else by their order."""
+    if len(ct.points) != len(tracker.points) or len(ct.points) < 3:
+        raise NavError(
+            f"{ct.path} has {len(ct.points)} points and {tracker.path} has {len(tracker.points)}. "
+            "A registration takes the same three or more in each."
+        )
+    by_label = sorted(ct.labels) == sorted(set(tracker.labels))
+    touched = tracker.points[[tracker.labels.index(label) for label in ct.labels]] if by_label else tracker.points
+    for path, points in ((ct.path, ct.points), (tracker.path, touched)):
+        if width(points) < _LEAST_WIDTH:
+            raise NavError(f"The points in {path} lie on a line, so the turn about it is unknown. Add one to the side.")
+    ct_from_tracker = best_fits(touched, ct.points, np.ones(len(touched)))
+    distances = np.linalg.norm(placed(ct_from_tracker, touched) - ct.points, axis=1)
+    labels = [label if by_label else f"{n}: {label}" for n, label in enumerate(ct.labels, 1)]
+    if np.sqrt(np.mean(distances**2)) > _MOST_RESIDUAL:
+        raise NavError(
+            f"The points do not match: {labels[distances.argmax()]!r} is left {distances.max() / MM:.0f} mm off. "
+            f"Check their {'labels' if by_label else 'order'}, and that both are in millimetres."
+        )
+    return PointFit(ct_from_tracker, dict(zip(labels, distances.tolist(), strict=True)))

@@ -1,0 +1,67 @@
+"""Reading a bag's video and tracker without localizing."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+
+from tqdm import tqdm
+
+from endo_pose_nav.calibration.survey import SECONDS, Stretch, Survey
+from endo_pose_nav.config import Config
+from endo_pose_nav.errors import NavError
+from endo_pose_nav.geometry.frames import MissingTransformError
+from endo_pose_nav.geometry.poses import Array
+from endo_pose_nav.intake import Intake
+from endo_pose_nav.localization.viewer import Frame
+from endo_pose_nav.recording.bags import Bag
+from endo_pose_nav.recording.topics import input_topics
+
+
+class Reader(Intake):
+    """An intake for a whole bag."""
+
+    def frames(self, bag: Bag) -> Iterator[Frame]:
+        """Those that can be read. It is an error if an input has been missing to the end."""
+        count = bag.count([input_topics(bag, self.config)["image"]])
+        yield from filter(None, map(self.decoded, tqdm(self.fed(bag), "reading", count, disable=None, leave=False)))
+        if missing := self.missing():
+            raise NavError(missing)
+        if self.skipped["image"] >= self.counts["image"]:
+            raise NavError(f"No image in {bag.path} is usable. The last: {self.complaints.get('image')}")
+
+
+class Surveyor(Reader):
+    """Needs no registration, but notes the one that it finds."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self.ct_from_tracker: Array | None = None
+        self._survey = Survey()
+        self._best = self._survey.stretch()
+
+    def widest(self, bag: Bag) -> Stretch:
+        """The stretch in which the scope went furthest."""
+        compared = -math.inf
+        for frame in self.frames(bag):
+            self._survey.add_frame(frame)
+            if abs(frame.stamp - compared) > SECONDS / 6:
+                compared = frame.stamp
+                self._compare()
+        self._compare()
+        return self._best
+
+    def on_sample(self, stamp: float, tracker_from_sensor: Array) -> bool:
+        """Keep it."""
+        self._survey.add_sample(stamp, tracker_from_sensor @ self.tracker.link("sensor_from_camera", stamp))
+        with suppress(MissingTransformError):
+            self.ct_from_tracker = self.tracker.link("ct_from_tracker", stamp)
+        return True
+
+    def on_leap(self) -> None:
+        """Begin another stretch."""
+        self._compare()
+        self._survey = Survey()
+
+    def _compare(self) -> None:
+        if (stretch := self._survey.stretch()).extent >= 0.98 * self._best.extent:
+            self._best = stretch

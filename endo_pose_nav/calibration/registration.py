@@ -1,0 +1,92 @@
+"""Finding `ct_from_tracker` from a stretch of a procedure: the path proposes, and the video chooses and polishes."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from endo_pose_nav.airway.scene import Scene
+from endo_pose_nav.airway.tree import tree_of
+from endo_pose_nav.calibration.path_fit import path_fits
+from endo_pose_nav.calibration.point_fit import best_fits, placed
+from endo_pose_nav.calibration.survey import Stretch
+from endo_pose_nav.calibration.video_fit import Glimpse, by_shading, followed, glimpses, judged
+from endo_pose_nav.config import Config
+from endo_pose_nav.errors import NavError
+from endo_pose_nav.geometry.poses import MM, Array
+from endo_pose_nav.localization.localizer import Localizer
+
+_CANDIDATES, _FINALISTS, _TRIED = 24, 6, 3
+_FIRST_GLIMPSES, _GLIMPSES = 4, 10
+_CONFIRMED = 0.35  # the least share of frames
+_ARM = 8 * MM  # at which the camera's axes count as points; they settle the turn about a nearly straight path
+
+Progress = Callable[[Any, str], Iterable[Any]]
+
+
+class Registration(NamedTuple):
+    """One that the video has confirmed."""
+
+    ct_from_tracker: Array
+    share: float  # of the frames that did
+    residual: float  # root mean square between the registered tracker and the video: breathing and change of shape
+
+    def __str__(self) -> str:
+        return (
+            f"The video confirms the registration in {self.share:.0%} of the frames. The registered tracker is "
+            f"{self.residual / MM:.1f} mm (root mean square) from where the video puts the camera."
+        )
+
+
+def register(
+    scene: Scene, config: Config, stretch: Stretch, guess: Array | None = None, progress: Progress = lambda x, _: x
+) -> Registration:
+    """With a guess, only that is polished."""
+    candidates = path_fits(tree_of(scene), stretch, _CANDIDATES) if guess is None else guess[None]
+    localizer = Localizer(scene, by_shading(config))
+    if len(seen := glimpses(localizer.wall, config, stretch, stretch.frames(_GLIMPSES))) < 3:
+        raise NavError(
+            "Too few frames show the airway and have a tracker pose at their stamp to confirm a registration."
+        )
+    if guess is None:
+        few = seen[:: -max(len(seen) // _FIRST_GLIMPSES, 1)]
+        candidates = _ranked(candidates, few, progress(candidates, "places"))[:_FINALISTS]
+        candidates = _ranked(candidates, seen, progress(candidates, "finalists"))
+
+    best = 0.0
+    for candidate in progress(candidates[:_TRIED], "following"):
+        run = followed(localizer, candidate, stretch)
+        if len(run.poses) >= 10 and run.share < 2 * _CONFIRMED:  # from a rough start it finds only a part
+            run = max(run, followed(localizer, _fitted(run.tracked, run.poses), stretch), key=lambda r: r.share)
+        if run.share >= _CONFIRMED:
+            ct_from_tracker = _fitted(run.tracked, run.poses)
+            left = placed(ct_from_tracker, run.tracked[:, :3, 3]) - run.poses[:, :3, 3]
+            return Registration(ct_from_tracker, run.share, float(np.sqrt(np.square(left).sum(axis=1).mean())))
+        best = max(best, run.share)
+    raise NavError(
+        f"The video confirms {'no fit of the path' if guess is None else 'the registration'}: at best in {best:.0%} of "
+        f"the frames, where {_CONFIRMED:.0%} are needed. Check that the airway is this patient's, the hand-eye "
+        "transform, and that the video is not mirrored or turned; `check` tells."
+    )
+
+
+def _ranked(candidates: Array, seen: list[Glimpse], each: Iterable[Array]) -> Array:
+    """Those that the video fits best come first, each moved to where the frames that fit well put it."""
+    scores, moved, tracked = [], [], np.array([glimpse.tracked for glimpse in seen])
+    for candidate in each:
+        mismatches, poses = judged(candidate, seen)
+        scores.append(mismatches.mean())
+        moved.append(_fitted(tracked, poses, np.exp(-8 * mismatches), candidate))
+    return np.array(moved)[np.argsort(scores)]
+
+
+def _fitted(tracked: Array, poses: Array, weights: Array | None = None, near: Array | None = None) -> Array:
+    """The robust rigid fit of the tracker's poses to the video's, with a little pull towards `near`."""
+    arms = np.vstack([np.zeros(3), _ARM * np.eye(3)])
+    sources, targets = (placed(x, arms).reshape(-1, 3) for x in (tracked, poses))
+    weights = np.repeat(np.ones(len(poses)) if weights is None else weights, len(arms))
+    fit = best_fits(sources, targets, weights) if near is None else near
+    for _ in range(4):
+        squares = np.square(placed(fit, sources) - targets).sum(axis=1)
+        fit = best_fits(sources, targets, weights / (1 + squares / (10 * MM) ** 2))
+    return fit

@@ -1,0 +1,1 @@
+"""Routes to a target, and where the scope is on them."""
