@@ -17,6 +17,14 @@ settings.load_profile("seeded")
 use_one_thread()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def cache(tmp_path_factory):
+    """Keeps the trees of the tests' airways out of the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(folder := tmp_path_factory.mktemp("cache")))
+        yield folder
+
+
 @pytest.fixture(scope="session")
 def recording(tmp_path_factory):
     """Ten simulated seconds with breathing, divergence and mucus."""

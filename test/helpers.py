@@ -2,12 +2,16 @@ import csv
 import subprocess
 import sys
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 
 from endo_pose_nav.config import build_config, dotted
 from endo_pose_nav.evaluation.metrics import compare
+from endo_pose_nav.geometry.poses import MM
 from endo_pose_nav.recording.bags import BagWriter, Record, read_bag
+from endo_pose_nav.recording.images import decode_image, to_jpeg
+from endo_pose_nav.recording.messages import camera_fields, camera_of, pose_of
 from endo_pose_nav.recording.trajectories import read_tum
 
 IMAGE, INFO, POSE = "/endoscope/image_raw/compressed", "/endoscope/camera_info", "/em_tracker/pose"
@@ -34,6 +38,29 @@ def frames(out):
 def messages_of(recording, topic):
     with read_bag(recording / "bag") as bag:
         return [record.message() for record in bag.records([topic])]
+
+
+def in_millimetres(topic, _, m):
+    if topic == POSE:
+        m.pose.position = type(m.pose.position)(*pose_of(m)[:3, 3] / MM)
+    return [(topic, m)]
+
+
+def unregistered(topic, _, m):
+    if topic == "/tf_static":
+        m.transforms = [link for link in m.transforms if link.child_frame_id != "em_tracker"]
+    return [(topic, m)]
+
+
+def processed(orientation):
+    """An edit that mirrors and turns the video, and its calibration with it."""
+
+    def edit(topic, _, m):
+        if topic == IMAGE:
+            m.data = to_jpeg(orientation.applied(decode_image(m)), 98)
+        return [(topic, replace(m, **camera_fields(orientation.applied_to(camera_of(m)))) if topic == INFO else m)]
+
+    return edit
 
 
 def rewritten(recording, path, edit):

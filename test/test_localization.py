@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -15,6 +16,7 @@ from endo_pose_nav.geometry.timeline import Timeline
 from endo_pose_nav.localization.advisor import Advisor, Proposal
 from endo_pose_nav.localization.estimate import State, bound95
 from endo_pose_nav.localization.field import FieldFinder
+from endo_pose_nav.localization.hypotheses import Hypothesis
 from endo_pose_nav.localization.lag import LagEstimator
 from endo_pose_nav.localization.localizer import Localizer
 from endo_pose_nav.localization.stamps import StampGuard
@@ -121,11 +123,17 @@ def test_failing_networks_leave_the_shading_and_show_in_the_cues(scene, config, 
 
 def test_daapnet_vetoes_a_pose_that_it_sees_elsewhere(scene, config, view, networks):
     frame, truth = view
-    sight, veto = Viewer(scene, config).sight(frame, None), Veto(Advisor(scene, config.cues, networks))
-    assert not veto.holds(sight, truth, -np.inf)
-    assert not veto.holds(sight, moved(truth, OFF), frame.stamp - 0.03)  # not asked while the pose is trusted
-    assert veto.holds(sight, moved(truth, OFF), -np.inf)
-    assert not Veto(Advisor(scene, config.cues, None)).holds(sight, moved(truth, OFF), -np.inf)
+    sight = Viewer(scene, config).sight(frame, None)
+
+    def objection(pose, confirmed, standing=50, ask=networks):
+        leader = Hypothesis((0, 0), None, SimpleNamespace(pose=pose), 1.0, standing=standing, margin=0.1)
+        return Veto(Advisor(scene, config.cues, ask)).objection(sight, leader, confirmed)
+
+    assert not objection(truth, -np.inf, standing=0)
+    assert not objection(moved(truth, OFF), frame.stamp - 0.03)  # not asked while a tried place is trusted
+    assert "does not match" in objection(moved(truth, OFF), frame.stamp - 0.03, standing=0)
+    assert objection(moved(truth, OFF), -np.inf)
+    assert not objection(moved(truth, OFF), -np.inf, ask=None)
 
 
 def test_a_panel_that_touches_the_field_is_left_out(view):

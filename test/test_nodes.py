@@ -17,8 +17,8 @@ rclpy = pytest.importorskip("rclpy")
 pytest.importorskip("endo_pose_nav.msg")
 
 from diagnostic_msgs.msg import DiagnosticArray
-from geometry_msgs.msg import PoseStamped, PoseWithCovarianceStamped, TwistStamped
-from helpers import IMAGE, INFO, POSE, changed, command, errors_mm, messages_of, rewritten
+from geometry_msgs.msg import Point, PointStamped, PoseStamped, PoseWithCovarianceStamped, TwistStamped
+from helpers import IMAGE, INFO, POSE, changed, command, errors_mm, messages_of, rewritten, unregistered
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
 from nav_msgs.msg import Path
@@ -33,7 +33,7 @@ from visualization_msgs.msg import MarkerArray
 from endo_pose_nav.airway.loading import save_surface
 from endo_pose_nav.geometry.frames import FrameTree
 from endo_pose_nav.geometry.poses import MM, exp, inverse, rigid
-from endo_pose_nav.msg import NavigationStatus
+from endo_pose_nav.msg import Guidance, NavigationStatus
 from endo_pose_nav.nodes import conversions, topics
 from endo_pose_nav.nodes.demo import started
 from endo_pose_nav.nodes.isolation import private_domain
@@ -87,13 +87,13 @@ class Graph:
         self.until(future.done)
         return future.result()
 
-    def transition(self, name):
+    def transition(self, name, node="localizer"):
         transition = Transition(id=getattr(Transition, f"TRANSITION_{name.upper()}"))
-        return self.call(ChangeState, "localizer/change_state", transition=transition).success
+        return self.call(ChangeState, f"{node}/change_state", transition=transition).success
 
-    def set_parameter(self, name, value):
+    def set_parameter(self, name, value, node="localizer"):
         parameters = [Parameter(name, value=value).to_parameter_msg()]
-        return self.call(SetParameters, "localizer/set_parameters", parameters=parameters).results[0].successful
+        return self.call(SetParameters, f"{node}/set_parameters", parameters=parameters).results[0].successful
 
 
 @pytest.fixture
@@ -113,6 +113,7 @@ def test_the_demo_matches_replay(recording, replayed, config, tmp_path):
     assert live == pytest.approx(errors_mm(replayed / "refined.tum", truth).mean(), abs=0.3)
     assert f"from /tf: {live:.2f} mm" in done.stdout
     assert (tmp_path / "report.html").exists()
+    assert "navigation/guidance led through" in done.stdout
 
 
 def test_outputs_follow_the_contract_and_a_recording_plays_again(graph, short, config, scene, tmp_path):
@@ -168,7 +169,7 @@ def test_outputs_follow_the_contract_and_a_recording_plays_again(graph, short, c
     assert last["renderer"]["airway"] == scene.surface.hash
 
     with read_bag(tmp_path / "again") as bag:
-        assert {"/tf", "/navigation/status", "/navigation/pose"} < set(bag.kinds)
+        assert {"/tf", "/navigation/status", "/navigation/pose", "/navigation/guidance"} < set(bag.kinds)
     for name in ("bag", "again"):
         replay(tmp_path / name, config, tmp_path / f"{name}.out")
     difference = errors_mm(tmp_path / "again.out" / "refined.tum", tmp_path / "bag.out" / "refined.tum")
@@ -305,10 +306,83 @@ def test_the_pose_outlives_an_inference_node_that_hangs_or_dies(graph, recording
     assert "inference node" in [s.message for report in reports for s in report.status if s.name == "localizer"][-1]
 
 
+def test_guidance_follows_a_click_and_its_mark_goes_when_in_doubt(graph, recording, config, scene, tmp_path):
+    def marked():
+        pixels = np.frombuffer(overlays[-1].data, np.uint8).reshape(-1, 3)
+        return (pixels == (60, 255, 90)).all(axis=1).any() or ((pixels[:, 1] > 200) & (pixels[:, 0] < 130)).any()
+
+    truth = read_tum(recording / "truth.tum").poses
+    robot = Robot(graph, scene, camera_of(messages_of(recording, INFO)[0]), truth[0])
+    guidance, overlays = graph.listen(Guidance, topics.GUIDANCE), graph.listen(Image, topics.OVERLAY)
+    routes = graph.listen(MarkerArray, topics.ROUTE, topics.LATCHED)
+    graph.start(programs(changed(config, {"airway.wall_offset_mm": 0})), "localizer", "renderer")
+    graph.until(lambda: guidance and guidance[-1].state == TRACKING and overlays)
+    assert (guidance[-1].has_route, guidance[-1].branch >= 0, guidance[-1].to_wall_mm > 1) == (False, True, True)
+    assert not marked()
+
+    clicks, (x, y, z) = graph.node.create_publisher(PointStamped, topics.CLICK, topics.OUTPUT), truth[-1, :3, 3]
+    graph.until(clicks.get_subscription_count)
+    for frame, point in (("ct", Point(x=x, y=y, z=z)), ("map", Point())):
+        clicks.publish(PointStamped(header=conversions.header(0, frame), point=point))
+    graph.until(lambda: guidance[-1].has_route and marked() and len(routes[-1].markers) > 2, 10)
+    assert guidance[-1].to_target_mm == pytest.approx(np.linalg.norm(truth[-1, :3, 3] - truth[0, :3, 3]) / MM, abs=1.5)
+    assert (guidance[-1].wrong_branch, guidance[-1].steer_in_camera.z > 0.7) == (False, True)
+
+    robot.blind = True
+    graph.until(lambda: guidance[-1].state != TRACKING, 5)
+    overlays.clear()
+    graph.until(lambda: len(overlays) > 2, 5)
+    assert not marked()
+
+    assert graph.transition("deactivate", "renderer")
+    save_surface(scene.surface.widened(0.2 * MM), tmp_path / "next.ply")
+    assert graph.set_parameter("airway.path", str(tmp_path / "next.ply"), "renderer")
+    assert graph.transition("activate", "renderer")
+    graph.until(lambda: not guidance[-1].has_route, 10)  # the target was the last patient's
+
+
+def test_the_live_graph_is_checked_and_registered(graph, recording, config, tmp_path):
+    stack = programs(changed(config, {"cues.depth": False, "cues.daapnet": False}))
+    graph.start(stack, "localizer")
+    graph.until(lambda: graph.statuses)
+    assert "moved only 0 mm" in graph.call(Trigger, topics.REGISTER).message
+
+    words = [sys.executable, "-m", "endo_pose_nav.cli.main", "check", "--airway", config.airway.path, "--seconds", "4"]
+    player = [
+        Program(
+            "play",
+            {"bag": str(rewritten(recording, tmp_path / "bag", unregistered)), "wait_for": "localizer check"},
+            True,
+        )
+    ]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as check:
+        player = graph.start(player)["play"]
+        graph.until(lambda: player.poll() is not None)
+        assert re.search(r"CompressedImage at (29|30)\.\d Hz(.|\n)*CHANGE +registration", check.stdout.read())
+    assert "`register` finds it" in graph.statuses[-1].reason
+
+    graph.statuses.clear()
+    answer = graph.call(Trigger, topics.REGISTER)
+    assert answer.success, answer.message
+    assert len(graph.statuses) > 5  # the node went on meanwhile
+    player = graph.start([Program("play", {"bag": str(tmp_path / "bag"), "wait_for": "localizer"}, True)])["play"]
+    graph.until(lambda: graph.statuses[-1].state == TRACKING, 30)
+    stamps, poses = read_tum(recording / "truth.tum")
+    true = poses[np.abs(stamps - stamp_of(graph.statuses[-1])).argmin(), :3, 3]
+    assert pose_of(graph.statuses[-1])[:3, 3] == pytest.approx(true, abs=2 * MM)
+
+
 def test_rviz_shows_only_topics_that_we_publish():
     shown = set(re.findall(r"Value: (navigation/\S+)", shared_file("config", "navigation.rviz").read_text()))
-    images = {topics.COMPARISON, topics.ATTENTION, f"{topics.DEPTH}/image"}
-    assert shown == {topics.MARKERS, topics.POSE, f"{topics.PATH}/tracker", f"{topics.PATH}/refined", *images}
+    images = {topics.COMPARISON, topics.ATTENTION, f"{topics.DEPTH}/image", topics.OVERLAY}
+    assert shown == {
+        topics.MARKERS,
+        topics.ROUTE,
+        topics.POSE,
+        f"{topics.PATH}/tracker",
+        f"{topics.PATH}/refined",
+        *images,
+    }
 
 
 @pytest.mark.skipif(not shutil.which("ros2"), reason="the ROS 2 wheels have no ros2 launch")

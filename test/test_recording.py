@@ -130,11 +130,18 @@ def test_trajectories_as_people_save_them(tmp_path):
             read_tum(path)
 
 
-def test_the_status_message_is_the_one_in_users_bags():
-    """Another hash means that recorded statuses need a migration."""
-    types, name = get_typestore(Stores.ROS2_JAZZY), "endo_pose_nav/msg/NavigationStatus"
-    types.register(get_types_from_msg((Path(__file__).parents[1] / "msg/NavigationStatus.msg").read_text(), name))
-    assert types.hash_rihs01(name) == "RIHS01_42394ab1ed8fa46554367c473c0792e78aab053758af116d104d0e9ee47ae873"
+@pytest.mark.parametrize(
+    ("message", "digest"),
+    [
+        ("NavigationStatus", "42394ab1ed8fa46554367c473c0792e78aab053758af116d104d0e9ee47ae873"),
+        ("Guidance", "2f7f020b7840979dc1b9af4c4e88f217caf58ddd6a79113b187eb11bde340261"),
+    ],
+)
+def test_the_status_message_is_the_one_in_users_bags(message, digest):
+    """Another hash means that recorded messages need a migration."""
+    types, name = get_typestore(Stores.ROS2_JAZZY), f"endo_pose_nav/msg/{message}"
+    types.register(get_types_from_msg((Path(__file__).parents[1] / f"msg/{message}.msg").read_text(), name))
+    assert types.hash_rihs01(name) == f"RIHS01_{digest}"
 
 
 def test_a_bag_is_never_overwritten(short):

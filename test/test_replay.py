@@ -6,13 +6,26 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-from helpers import IMAGE, INFO, POSE, changed, command, errors_mm, frames, messages_of, rewritten
+from helpers import (
+    IMAGE,
+    INFO,
+    POSE,
+    changed,
+    command,
+    errors_mm,
+    frames,
+    in_millimetres,
+    messages_of,
+    processed,
+    rewritten,
+)
 
 from endo_pose_nav.config_sources import load_config
 from endo_pose_nav.errors import NavError
 from endo_pose_nav.evaluation.evaluate import evaluate
 from endo_pose_nav.evaluation.report import EvenSample
-from endo_pose_nav.geometry.poses import MM, exp, inverse, rigid, to_row
+from endo_pose_nav.geometry.orientation import Orientation
+from endo_pose_nav.geometry.poses import exp, inverse, rigid, to_row
 from endo_pose_nav.navigator import Navigator
 from endo_pose_nav.recording.bags import BagWriter, read_bag, standard_types
 from endo_pose_nav.recording.images import decode_image, image_fields, to_jpeg
@@ -124,6 +137,16 @@ def calibration_once(topic, index, m):
     return [(topic, m)] * (topic != INFO or index == 0)
 
 
+def test_a_tracker_in_millimetres_gives_the_same_with_a_setting(replay_edited, clean):
+    _, out = replay_edited(in_millimetres, {"tracker.units": "mm"})
+    assert errors_mm(out / "refined.tum", clean).max() < 0.05
+
+
+def test_mirrored_and_turned_video_gives_the_same_with_settings(replay_edited, clean):
+    _, out = replay_edited(processed(Orientation(True, 1)), {"camera.mirrored": True, "camera.quarter_turns": 1})
+    assert errors_mm(out / "refined.tum", clean).mean() < 0.1
+
+
 @pytest.mark.parametrize(
     "edit", [raw_video, tracker_on_tf, tracker_on_both, tracker_as_transform, under_a_robot, calibration_once]
 )
@@ -222,12 +245,6 @@ def without(missing):
 
 def uncalibrated(topic, _, m):
     return [(topic, replace(m, k=np.zeros(9)) if topic == INFO else m)]
-
-
-def in_millimetres(topic, _, m):
-    if topic == POSE:
-        m.pose.position = type(m.pose.position)(*pose_of(m)[:3, 3] / MM)
-    return [(topic, m)]
 
 
 @pytest.mark.parametrize(

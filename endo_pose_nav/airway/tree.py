@@ -10,6 +10,7 @@ from pathlib import Path
 from zipfile import BadZipFile
 
 import numpy as np
+from scipy import sparse
 from scipy.spatial import KDTree
 
 from endo_pose_nav.airway.scene import Scene
@@ -47,6 +48,16 @@ class Tree:
         headings = unit(self.points - self.points[behind])
         headings[0] = headings[1]
         return headings
+
+    @cached_property
+    def to_fork(self) -> Array:
+        """For each node, the way along the centreline to the nearest fork."""
+        count = len(self.points)
+        links = sparse.csr_matrix(
+            (self.depths[1:] - self.depths[self.parents[1:]], (np.arange(1, count), self.parents[1:])), (count, count)
+        )
+        forks = np.flatnonzero(np.bincount(self.parents[1:]) > 1)
+        return sparse.csgraph.dijkstra(links, False, forks, min_only=True) if len(forks) else np.full(count, np.inf)
 
     def nearest(self, point: Array) -> int:
         """The node in whose ball a point lies deepest. A narrow neighbour's may be nearer, but beyond a wall."""

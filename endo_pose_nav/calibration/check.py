@@ -95,6 +95,7 @@ def _topics(bag: Bag) -> Iterator[Finding]:
 
 
 def _geometry(stretch: Stretch, ct_from_tracker: Array | None, scene: Scene, config: Config) -> Iterator[Finding]:
+    """The caller stops at the first that asks for a change."""
     points = stretch.poses[:, :3, 3]
     reach = float(np.median(np.linalg.norm(points, axis=1)))
     found = (
@@ -119,7 +120,7 @@ def _geometry(stretch: Stretch, ct_from_tracker: Array | None, scene: Scene, con
     path = placed(ct_from_tracker, points[:: 1 + len(points) // 500])
     outside, flipped = (np.maximum(-scene.clearance(path * signs)[0], 0) for signs in (1, [-1, -1, 1]))
     inside, median = np.mean(outside == 0), np.median(outside) / MM
-    found = f"{inside:.0%} of the tracker's path lies in the airway, and half of it within {median:.1f} mm of it."
+    found = f"{inside:.0%} of the tracker's path lies in the airway, and half of it within {median:.1f} mm."
     if np.median(outside) > _NEAR > np.median(flipped):
         yield Finding(
             "path", found, "It would fit with x and y flipped: swap RAS and LPS in airway.space, or run `register`."

@@ -7,14 +7,16 @@ import cv2
 import numpy as np
 
 from endo_pose_nav.calibration.board import Board
+from endo_pose_nav.calibration.point_fit import placed
 from endo_pose_nav.errors import NavError
 from endo_pose_nav.geometry.camera import Camera
-from endo_pose_nav.geometry.poses import DEG, Array, exp
+from endo_pose_nav.geometry.poses import DEG, Array, exp, rigid, unit
 
 _FEWEST, _MOST = 8, 45  # views
 _NEW_VIEW = 0.02  # of the board's size in the picture: how far its corners must have moved
 _LEAST_TILT = 4 * DEG  # standard deviation of the board's normal, in the direction in which it varies less
 _MOST_RESIDUAL = 0.004  # of the focal length
+_OUTLIER = 3.0  # times the median view's residual
 _FLAGS = {"plumb_bob": 0, "rational_polynomial": cv2.CALIB_RATIONAL_MODEL}
 
 
@@ -38,36 +40,43 @@ class Intrinsics(NamedTuple):
 def calibrate_camera(images: Iterable[Array], board: Board, model: str) -> Intrinsics:
     """`model` is one of CameraInfo's."""
     views, size = _distinct_views(images, board)
+    camera, poses, errors = _fitted(views, board, size, model)
+    if (kept := errors < _OUTLIER * np.median(errors)).sum() >= _FEWEST:  # a corner found in the wrong place
+        camera, poses, errors = _fitted(views := views[kept], board, size, model)
+    if (residual := float(np.sqrt(np.mean(errors**2)))) > _MOST_RESIDUAL * camera.fx + 0.3:
+        raise NavError(
+            f"The {model} model leaves the corners {residual:.1f} pixels off. Try another --model, and a flat board."
+        )
+    if (tilt := np.sqrt(abs(np.linalg.eigvalsh(np.cov(poses[:, :3, 2].T))[1]))) < _LEAST_TILT:
+        raise NavError(
+            f"The board's tilt varies by only {tilt / DEG:.1f} degrees in one direction, which leaves the focal length "
+            "unknown. Tilt it by 20 degrees or more to the left and right, and up and down."
+        )
+    corners = placed(poses, board.points)
+    return Intrinsics(camera, len(views), residual, float(np.arccos(unit(corners)[..., 2].min())) / DEG)
+
+
+def _fitted(views: Array, board: Board, size: tuple[int, int], model: str) -> tuple[Camera, Array, Array]:
+    """The camera, `camera_from_board` in each view, and the root mean square of each view's residuals."""
     points = [board.points.astype(np.float32)[None]] * len(views)
     try:
         if model == "equidistant":
             flags = getattr(cv2.fisheye, "CALIB_RECOMPUTE_EXTRINSIC", None) or cv2.CALIB_RECOMPUTE_EXTRINSIC  # 4 or 5
             flags |= getattr(cv2.fisheye, "CALIB_FIX_SKEW", None) or cv2.CALIB_FIX_SKEW
-            residual, k, d, turns, _ = cv2.fisheye.calibrate(
-                points, list(views[:, None]), size, np.eye(3), np.zeros(4), flags=flags
-            )
+            found = cv2.fisheye.calibrate(points, list(views[:, None]), size, np.eye(3), np.zeros(4), flags=flags)
         else:
-            residual, k, d, turns, _ = cv2.calibrateCamera(points, list(views), size, None, None, flags=_FLAGS[model])
+            found = cv2.calibrateCamera(points, list(views), size, None, None, flags=_FLAGS[model])
     except cv2.error as error:
         raise NavError(
             f"OpenCV cannot fit the {model} model: {error.err}. Tilt the board more, or try another."
         ) from None
-
-    normals = np.array([exp(turn)[:, 2] for turn in turns])
-    if (tilt := np.sqrt(np.linalg.eigvalsh(np.cov(normals.T))[1])) < _LEAST_TILT:
-        raise NavError(
-            f"The board's tilt varies by only {tilt / DEG:.1f} degrees in one direction, which leaves the focal length "
-            "unknown. Tilt it by 20 degrees or more to the left and right, and up and down."
-        )
-    if not residual < _MOST_RESIDUAL * k[0, 0] + 0.3:
-        raise NavError(
-            f"The {model} model leaves the corners {residual:.1f} pixels off. Try another --model, and a flat board."
-        )
-    distortion = tuple(d.ravel()[: 8 if model == "rational_polynomial" else 5].tolist())
-    (fx, _, cx), (_, fy, cy), _ = k.tolist()
-    camera = Camera(*size, fx, fy, cx, cy, model, distortion)
-    cosines = camera.rays_through(views.reshape(-1, 2).astype(float))[:, 2]
-    return Intrinsics(camera, len(views), residual, float(np.arccos(cosines[cosines > 0].min())) / DEG)
+    _, matrix, distortion, turns, shifts = found
+    (fx, _, cx), (_, fy, cy), _ = matrix.tolist()
+    coefficients = tuple(distortion.ravel()[: 8 if model == "rational_polynomial" else 5].tolist())
+    camera = Camera(*size, fx, fy, cx, cy, model, coefficients)
+    poses = rigid(list(map(exp, turns)), np.reshape(shifts, (-1, 3)))
+    left = np.array([camera.project(corners) for corners in placed(poses, board.points)]) - views
+    return camera, poses, np.sqrt(np.square(left).sum(axis=2).mean(axis=1))
 
 
 def _distinct_views(images: Iterable[Array], board: Board) -> tuple[Array, tuple[int, int]]:

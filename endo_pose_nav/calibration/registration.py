@@ -19,6 +19,8 @@ from endo_pose_nav.localization.localizer import Localizer
 _CANDIDATES, _FINALISTS, _TRIED = 24, 6, 3
 _FIRST_GLIMPSES, _GLIMPSES = 4, 10
 _CONFIRMED = 0.35  # the least share of frames
+_STANDS_OUT = 1.45  # times the mismatch, which is negative, of a wrong place
+_HINT = "Check that the airway is this patient's, the hand-eye transform, camera.mirrored and camera.quarter_turns."
 _ARM = 8 * MM  # at which the camera's axes count as points; they settle the turn about a nearly straight path
 
 Progress = Callable[[Any, str], Iterable[Any]]
@@ -50,8 +52,12 @@ def register(
         )
     if guess is None:
         few = seen[:: -max(len(seen) // _FIRST_GLIMPSES, 1)]
-        candidates = _ranked(candidates, few, progress(candidates, "places"))[:_FINALISTS]
-        candidates = _ranked(candidates, seen, progress(candidates, "finalists"))
+        candidates, mismatches = _ranked(few, progress(candidates, "places"))
+        candidates, finals = _ranked(seen, progress(candidates[:_FINALISTS], "finalists"))
+        # Among so many places, some lucky one passes for a while even in another patient's airway.
+        candidates = candidates[finals < _STANDS_OUT * np.quantile(mismatches, 0.75)]
+        if not len(candidates):
+            raise NavError(f"The video confirms no fit of the path: none matches it much better than the rest. {_HINT}")
 
     best = 0.0
     for candidate in progress(candidates[:_TRIED], "following"):
@@ -65,19 +71,18 @@ def register(
         best = max(best, run.share)
     raise NavError(
         f"The video confirms {'no fit of the path' if guess is None else 'the registration'}: at best in {best:.0%} of "
-        f"the frames, where {_CONFIRMED:.0%} are needed. Check that the airway is this patient's, the hand-eye "
-        "transform, and that the video is not mirrored or turned; `check` tells."
+        f"the frames, where {_CONFIRMED:.0%} are needed. {_HINT}"
     )
 
 
-def _ranked(candidates: Array, seen: list[Glimpse], each: Iterable[Array]) -> Array:
-    """Those that the video fits best come first, each moved to where the frames that fit well put it."""
+def _ranked(seen: list[Glimpse], candidates: Iterable[Array]) -> tuple[Array, Array]:
+    """Best first, each moved to where the frames that fit well put it; and their mean mismatches."""
     scores, moved, tracked = [], [], np.array([glimpse.tracked for glimpse in seen])
-    for candidate in each:
+    for candidate in candidates:
         mismatches, poses = judged(candidate, seen)
         scores.append(mismatches.mean())
         moved.append(_fitted(tracked, poses, np.exp(-8 * mismatches), candidate))
-    return np.array(moved)[np.argsort(scores)]
+    return np.array(moved)[np.argsort(scores)], np.sort(scores)
 
 
 def _fitted(tracked: Array, poses: Array, weights: Array | None = None, near: Array | None = None) -> Array:

@@ -13,6 +13,8 @@ import numpy as np
 from tqdm import tqdm
 
 from endo_pose_nav.airway.loading import load_surface
+from endo_pose_nav.airway.scene import Scene
+from endo_pose_nav.airway.tree import tree_of
 from endo_pose_nav.config import AirwayConfig, Config
 from endo_pose_nav.errors import NavError
 from endo_pose_nav.evaluation.trust import trust_figures
@@ -30,7 +32,7 @@ _PLAN = {
     "pairs": (2, 3),
 }  # fmt: skip
 _SIZE = 200
-_MORE_IS_BETTER = ("tracking", "within_bound")
+_MORE_IS_BETTER = ("tracking", "within_bound", "right_branch")
 
 Scores = dict["Trial", dict[str, float]]
 
@@ -100,4 +102,4 @@ def _scored(trial: Trial, config: Config, out: Path, *, smooth: bool) -> dict[st
     single = SCENARIOS[procedure.scenario].unrelated
     config = config.model_copy(update={"airway": airway, "single_frame": single})
     replay(folder / "bag", config, folder / "replay", smooth=smooth and not single)
-    return trust_figures(folder / "replay", folder)
+    return trust_figures(folder / "replay", folder, tree_of(Scene(load_surface(airway))))

@@ -6,16 +6,21 @@ from pathlib import Path
 
 import numpy as np
 
+from endo_pose_nav.airway.tree import Tree
 from endo_pose_nav.evaluation.metrics import compare, nearest
 from endo_pose_nav.geometry.poses import MM
 from endo_pose_nav.localization.estimate import TRACKING_BOUND_DEG, TRACKING_BOUND_MM, State
 from endo_pose_nav.recording.trajectories import Trajectory, read_tum
 
+_FORK = 3 * MM
 _BLIND = ("red-out", "black", "outside")  # frames that show no airway at all
 
 
-def trust_figures(results: Path, recording: Path) -> dict[str, float]:
-    """Figures of a `replay` of a simulated recording. A frame without a pose counts at the tracker's."""
+def trust_figures(results: Path, recording: Path, tree: Tree | None = None) -> dict[str, float]:
+    """Figures of a `replay` of a simulated recording. A frame without a pose counts at the tracker's.
+
+    With the airway's tree, they include the share of tracking frames, away from forks, that name the true branch.
+    """
     truth, tracker, refined = map(read_tum, (recording / "truth.tum", recording / "em.tum", results / "refined.tum"))
     posed, rows = nearest(refined.stamps, truth.stamps)
     poses = tracker.poses.copy()
@@ -49,4 +54,9 @@ def trust_figures(results: Path, recording: Path) -> dict[str, float]:
         "within_bound": (mm <= bounds)[posed].mean(),
         "median_bound_mm": np.median(bounds),
     }
+    if tree:
+        nodes = np.array([tree.nearest(point) for point in truth.poses[listed, :3, 3]])
+        counts = tracking[listed] & (tree.to_fork[nodes] > _FORK)
+        right = np.array([frames[row]["branch"] for row in rows]) == tree.branches[nodes].astype(str)
+        figures["right_branch"] = right[counts].sum() / max(counts.sum(), 1)
     return {name: float(value) for name, value in figures.items()}

@@ -14,7 +14,8 @@ from endo_pose_nav.localization.palette import Palette
 _BRIGHT, _CLIPPED = 200, 246
 BLACK = 6.0  # added before the logarithm, so that noise in the dark counts for little
 _SHADING = np.array([-0.7, 0.05, 0.35]), np.array([0.3, 0.15, 0.2])
-_DEPTH = np.array([1.0, 0.0, 0.0]), np.array([0.25, 0.15, 0.15]), 0.2  # a network's errors are alike over wide parts
+_DEPTH = np.array([1.0, 0.0, 0.0]), np.array([0.25, 0.15, 0.15])
+_BESIDE_SHADING, _ALONE = 0.2, 0.7  # the trust in depth: a network's errors are alike over wide parts
 
 
 class BlindError(Exception):
@@ -84,4 +85,4 @@ def depth_cue(depth: Array, pyramid: Pyramid, shading: Cue | None) -> Cue:
     values[fine.rows >= 0] -= np.log(fine.rays[:, 2])  # from depth along z to range
     if shading:
         values[np.isnan(shading.values[FINE])] = np.nan
-    return Cue(pyramid.levels(values), 0.0, *_DEPTH)
+    return Cue(pyramid.levels(values), 0.0, *_DEPTH, _BESIDE_SHADING if shading else _ALONE)

@@ -34,7 +34,7 @@ class LagEstimator:
     def lag(self) -> float:
         """The camera's pose at a video stamp is the tracker's at that stamp plus this."""
         change = (self._evidence - self._information * self._expected) * self.variance
-        return self._expected + min(max(change, -_MOST), _MOST)
+        return self._expected + min(max(float(change), -_MOST), _MOST)
 
     @property
     def variance(self) -> float:

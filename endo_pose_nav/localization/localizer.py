@@ -27,7 +27,7 @@ from endo_pose_nav.localization.jolts import JoltWatch
 from endo_pose_nav.localization.lag import LagEstimator
 from endo_pose_nav.localization.palette import OPEN
 from endo_pose_nav.localization.places import Places
-from endo_pose_nav.localization.veto import TOLERANCE, VETOED, Veto
+from endo_pose_nav.localization.veto import TOLERANCE, Veto
 from endo_pose_nav.localization.viewer import Frame, Sight, View, Viewer
 from endo_pose_nav.networks.questions import Ask
 
@@ -161,8 +161,8 @@ class Localizer:
                 self._viewer.palette.learn(stamp)
         cues, before = ("shading",) * self._config.cues.shading + self.advisor.cues, belief
         belief = replace(belief.updated(hypotheses, tracked, open_), cues=cues)
-        if not belief.doubt and self._veto.holds(sight, hypotheses[0].fit.pose, before.confirmed):
-            belief = replace(belief, doubt=VETOED, confirmed=before.confirmed, held=before.held)
+        if not belief.doubt and (objection := self._veto.objection(sight, hypotheses[0], before.confirmed)):
+            belief = replace(belief, doubt=objection, confirmed=before.confirmed, held=before.held)
         if self._config.single_frame:
             return self._averaged(belief, sight, tracked)
         if belief.doubt:
