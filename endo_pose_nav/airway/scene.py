@@ -28,6 +28,7 @@ class Scene:
         self.surface = surface
         self._scene = o3d.t.geometry.RaycastingScene(nthreads=1)
         self._scene.add_triangles(surface.vertices, surface.triangles.astype(np.uint32))
+        self._ball: tuple[Array, float] = np.zeros(3), -np.inf  # the latest that is known to lie in the lumen
 
     def cast(self, ct_from_camera: Array, directions: Array) -> Hits:
         """Cast unit directions (n, 3), given in the camera's axes, from each pose (k, 4, 4)."""
@@ -44,11 +45,18 @@ class Scene:
         away = points - nearest["points"].numpy()
         distance = np.linalg.norm(away, axis=1) + 1e-12
         distance *= np.where(np.einsum("ij,ikj->i", away, self.surface.normals[corners]) > 0, -1, 1)
+        self._ball = (points[0].copy(), float(distance[0])) if len(points) else self._ball
         return distance, away / distance[:, None]
 
     def distance_outside(self, point: Array) -> float:
         """How far a point is from the lumen; negative inside it."""
         return -float(self.clearance(point[None])[0][0])
+
+    def are_clear(self, points: Array, margin: float) -> bool:
+        """Whether all are in the lumen, that far from the wall. Near the last query, it takes no new one."""
+        centre, radius = self._ball
+        is_known = np.square(points - centre).sum(axis=1).max() ** 0.5 < radius - margin
+        return bool(is_known or self.clearance(points)[0].min() > margin)
 
     def sees(self, point: Array, others: Array) -> Array:
         """For each of the other points (n, 3): whether no wall lies between it and the first."""
@@ -66,9 +74,9 @@ class Scene:
     def pushed_inside(self, points: Array, margin: float) -> Array:
         """The points, moved where needed so that they lie in the lumen, about `margin` from the wall."""
         for _ in range(3):
-            distance, inward = self.clearance(points)
-            if distance.min() > 0.9 * margin:
+            if self.are_clear(points, 0.9 * margin):
                 break
+            distance, inward = self.clearance(points)
             points = points + np.maximum(margin - distance, 0)[:, None] * inward
         return points
 

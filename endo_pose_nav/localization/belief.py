@@ -135,7 +135,7 @@ class Belief:
             return self.lost(stamp, f"{why}: {doubt}" if doubt else why, tracked)
         if not doubt and (mm > TRACKING_BOUND_MM or deg > TRACKING_BOUND_DEG):
             doubt = "the view leaves the pose in doubt"
-        if not doubt and self.scene.distance_outside(pose[:3, 3]) > -max(self.config.airway.wall_offset_mm, 0) * MM:
+        if not doubt and not self.scene.are_clear(pose[None, :3, 3], max(self.config.airway.wall_offset_mm, 0) * MM):
             doubt = "the pose lies outside the lumen"
         to_ct = both_axes(pose)
         return replace(

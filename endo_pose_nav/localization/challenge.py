@@ -22,6 +22,7 @@ from endo_pose_nav.localization.viewer import Sight
 _SURE, _IN_DOUBT, _IN_VAIN, _SLIPPED, _AT_FIRST = 3.0, 0.5, 1.5, 0.25, 0.2  # s between searches
 _BLIND, _CLEARED = 0.6, 0.15  # s: after so long without a view, a search is due as soon as there is one
 _FIRST, _VAIN = 4, 20  # searches without a confirmed frame
+_LOST, _OPEN = range(2, _VAIN), (2, 5, 10, _VAIN)  # which of them are wide: with no fit, and with no winner
 _NEAR, _FEW, _MANY = 6, 28, 80  # starts
 _PASSES = 2  # of DaAPNet
 PATIENT_TURNS = 2.5 * DEG
@@ -64,7 +65,7 @@ class Challenger:
         starts, polish = _NEAR if slipped and not belief.doubt else _FEW, 2 if belief.doubt or slipped else 1
         if self._config.single_frame:
             starts, polish = _FEW, 3
-        elif not hypotheses or ((is_open or not hypotheses[0].clarity) and 1 < self._failures <= _VAIN):
+        elif not hypotheses or self._failures in (_LOST if not hypotheses[0].clarity else _OPEN if is_open else ()):
             starts, polish = _MANY, 2 if hypotheses else 3
         fits = search.search(aligner, firsts, centre, prior.wall, covariance, starts, polish)
 
