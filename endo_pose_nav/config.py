@@ -199,6 +199,7 @@ def dotted(tree: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
 
 
 DEFAULTS = dotted(Config().model_dump())
+TARGET = "guidance.target_mm"  # the one setting that changes while a node is active
 
 
 def build_config(values: Mapping[str, Any]) -> Config:

@@ -9,6 +9,7 @@ import subprocess
 
 import numpy as np
 import pytest
+import trimesh
 from helpers import changed, command, frames
 from skimage.measure import marching_cubes
 
@@ -88,6 +89,12 @@ def test_doubtful_names_are_left_out_and_an_open_end_does_no_harm(lung, change):
         vertices = vertices * [-1, -1, 1] if change == "mirrored" else vertices[:, [0, 2, 1]]
     tree = tree_of(Scene(Surface.facing_out(vertices, triangles)))
     assert set(tree.names) == ({tube[0] for tube in TUBES} if change == "open" else {"trachea", ""})
+
+
+def test_a_straight_phantom_has_a_centreline():
+    box = trimesh.creation.box((14, 14, 100))
+    tree = tree_of(Scene(Surface.facing_out(box.vertices * MM, box.faces)))
+    assert (len(tree.names), tree.depths[-1] > 80 * MM, np.median(tree.radii) > 6 * MM) == (1, True, True)
 
 
 def test_the_tree_is_cached_and_a_damaged_cache_is_made_anew(lung, cache, monkeypatch):

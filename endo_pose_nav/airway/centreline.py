@@ -13,6 +13,7 @@ from endo_pose_nav.errors import NavError
 from endo_pose_nav.geometry.poses import MM, Array, unit
 
 _SPUR = 1.3, 2.5 * MM  # an end shorter than so many radii at its fork, plus this, is a dent in the wall
+_NONE = "The airway encloses no tube in which a centreline could be found."
 _SPACING = 1 * MM
 _SMOOTHING = 2.0  # voxels
 
@@ -26,16 +27,18 @@ class Piece(NamedTuple):
 
 def centreline(scene: Scene) -> list[Piece]:
     """Pieces from the top of the trachea down. Parts that are not joined to the widest one are left out."""
-    inside, corner, size = voxelised(scene)
-    points = np.argwhere(skeletonize(inside)) * size + corner
-    if len(points) < 10:
-        raise NavError("The airway encloses no lumen in which a centreline could be found.")
+    voxels = voxelised(scene)
+    points, size = voxels.centres(np.argwhere(skeletonize(voxels.inside))), voxels.size
+    if len(points) < 2:
+        raise NavError(_NONE)
     radii = np.maximum(scene.clearance(points)[0], size / 4)
     a, b = KDTree(points).query_pairs(1.8 * size, output_type="ndarray").T
     costs = np.linalg.norm(points[a] - points[b], axis=1) / (radii[a] + radii[b])  # a loop opens where it is narrow
     graph = sparse.csgraph.minimum_spanning_tree(sparse.csr_matrix((costs, (a, b)), shape=(len(points),) * 2))
     _, parts = sparse.csgraph.connected_components(graph, directed=False)
     main = np.flatnonzero(parts == np.bincount(parts, radii**2).argmax())
+    if len(main) < 2:
+        raise NavError(_NONE)
     neighbours = dict(zip(main.tolist(), map(set, (graph + graph.T).tolil().rows[main]), strict=True))
     _prune(neighbours, points, radii)
 

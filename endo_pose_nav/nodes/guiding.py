@@ -8,6 +8,7 @@ from std_msgs.msg import ColorRGBA
 from visualization_msgs.msg import Marker, MarkerArray
 
 from endo_pose_nav.airway.tree import Tree
+from endo_pose_nav.config import TARGET
 from endo_pose_nav.errors import NavError
 from endo_pose_nav.geometry.poses import MM
 from endo_pose_nav.guidance.guide import Guide
@@ -16,7 +17,6 @@ from endo_pose_nav.nodes import conversions, topics
 from endo_pose_nav.nodes.airway_stage import AirwayStage
 from endo_pose_nav.recording import messages
 
-TARGET = "guidance.target_mm"
 _LOOKS = {
     "route": (Marker.LINE_STRIP, 1 * MM, (0.2, 1.0, 0.35)),
     "too narrow": (Marker.LINE_STRIP, 1 * MM, (1.0, 0.2, 0.2)),

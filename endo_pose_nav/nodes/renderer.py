@@ -14,6 +14,7 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 from endo_pose_nav.airway.renderer import Renderer
 from endo_pose_nav.airway.tree import tree_of
+from endo_pose_nav.config import TARGET
 from endo_pose_nav.errors import BadMessageError
 from endo_pose_nav.geometry.camera import Camera
 from endo_pose_nav.geometry.poses import Array
@@ -26,7 +27,7 @@ from endo_pose_nav.msg import NavigationStatus
 from endo_pose_nav.nodes import conversions, topics
 from endo_pose_nav.nodes.airway_stage import AirwayStage
 from endo_pose_nav.nodes.diagnostics import Health
-from endo_pose_nav.nodes.guiding import TARGET, Guiding
+from endo_pose_nav.nodes.guiding import Guiding
 from endo_pose_nav.nodes.listener import Listener
 from endo_pose_nav.nodes.running import spin
 from endo_pose_nav.recording import messages

@@ -14,7 +14,7 @@ from rclpy.node import Node
 from rclpy.parameter import Parameter
 from rclpy.signals import SignalHandlerOptions
 
-from endo_pose_nav.config import DEFAULTS, Config, build_config
+from endo_pose_nav.config import DEFAULTS, TARGET, Config, build_config
 from endo_pose_nav.config_sources import is_setting
 from endo_pose_nav.errors import NavError
 from endo_pose_nav.nodes.programs import apply_transport_profile
@@ -47,7 +47,7 @@ class Settings:
             self.config(changes)
         except NavError as error:
             return SetParametersResult(successful=False, reason=str(error))
-        at_once = all(change.name == "guidance.target_mm" for change in changes)
+        at_once = self._node.get_name() == "renderer" and {change.name for change in changes} == {TARGET}
         return SetParametersResult(
             successful=True, reason="" if at_once else "It takes effect when the node is next activated."
         )

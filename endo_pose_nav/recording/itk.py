@@ -25,8 +25,10 @@ def read_tfm(path: Path) -> Array:
         (clean := Path(scratch, "clean.tfm")).write_text("\n".join(lines) + "\n", encoding="utf-8")
         try:
             transform = SimpleITK.ReadTransform(str(clean))
-        except RuntimeError as error:
-            raise NavError(f"{path} is no ITK transform: {str(error).strip().splitlines()[-1][-160:]}") from None
+        except RuntimeError:
+            raise NavError(
+                f"{path} is no ITK transform file, with a Transform line and its whole Parameters and FixedParameters."
+            ) from None
     if transform.GetDimension() != 3 or not transform.IsLinear():
         raise NavError(f"{path} holds a {transform.GetName()}, but a registration is a rigid transform in 3D.")
     origin, *axes = np.array([transform.TransformPoint(point) for point in np.eye(4, 3, -1).tolist()])

@@ -72,7 +72,7 @@ def _json(text: str, path: Path) -> list[_Point]:
             unit = markup.get("coordinateUnits", "mm")
             scale = _UNITS[unit[0] if isinstance(unit, list) else unit]
             for point in markup.get("controlPoints", ()):
-                if point.get("positionStatus", "defined") == "defined":
+                if point.get("positionStatus") not in ("undefined", "preview", "missing"):
                     label = str(point.get("label") or len(found) + 1)
                     system = markup.get("coordinateSystem", "LPS")
                     found.append((label, scale * _point(point["position"], system, f"{path}, point {label!r}")))

@@ -68,8 +68,8 @@ def choose_routes(scene: Scene, rng: np.random.Generator, count: int, least: flo
     central = graph(lengths / np.minimum(radii[a], radii[b]) ** 3)
     _, previous = sparse.csgraph.dijkstra(central, directed=False, indices=top, return_predecessors=True)
     reach = sparse.csgraph.dijkstra(graph(lengths), directed=False, indices=top)[reached]
-    if reach.max() < 50 * MM:
-        raise NavError(f"The airway's longest route is {reach.max() / MM:.0f} mm; a procedure needs 50 mm or more.")
+    if reach.max() < 30 * MM:
+        raise NavError(f"The airway's longest route is {reach.max() / MM:.0f} mm; a procedure needs 30 mm or more.")
     routes = []
     for _ in range(count):
         path = [rng.choice(reached[reach >= least * reach.max()])]
