@@ -23,6 +23,7 @@ from endo_pose_nav.recording.topics import input_topics
 _PATIENCE = 180.0  # s for the listeners to start, which the first time includes compiling
 _INFERENCE_PATIENCE = 20.0  # s more for the inference node, without which it plays all the same
 _SETTLE = 0.5  # s for the last matches to complete, and for the last messages to arrive
+_STATUSES = 8  # to hear from the localizer first; it sends ten a second
 _LONGEST_PAUSE = 5.0  # s
 
 
@@ -38,7 +39,7 @@ class Player(Node):
         self._config = self.settings.config()
         frames = self._config.frames.prefixed()
         self._own_frames = frames.refined, frames.ct_refined
-        self._posed, self._reason = False, "the localizer did not answer"
+        self._posed, self._reason, self._heard = False, "the localizer did not answer", 0
         self.create_subscription(NavigationStatus, topics.STATUS, self._on_status, topics.SENSOR)
 
     def play(self, bag: Bag, serve: Callable[[float], bool]) -> None:
@@ -95,7 +96,8 @@ class Player(Node):
             here = [i for i in self.get_subscriptions_info_by_topic(topic) if i.node_namespace == self.get_namespace()]
             if absent := set(self.settings["wait_for"].split()) - {info.node_name for info in here}:
                 return absent.pop()
-        return ""
+        # Just after a node's start, DDS may still be matching its other endpoints.
+        return "localizer" * ("localizer" in self.settings["wait_for"].split() and self._heard < _STATUSES)
 
     def _without_own_frames(self, record: Record) -> TFMessage | bytes | None:
         if record.kind != messages.TF:
@@ -109,6 +111,7 @@ class Player(Node):
         return TFMessage(transforms=kept) if kept else None
 
     def _on_status(self, status: NavigationStatus) -> None:
+        self._heard += 1
         self._posed, self._reason = self._posed or status.state != NavigationStatus.LOST, status.reason
 
 
