@@ -9,6 +9,7 @@ import numpy as np
 from endo_pose_nav.airway.renderer import Renderer
 from endo_pose_nav.airway.tree import tree_of
 from endo_pose_nav.evaluation import pages
+from endo_pose_nav.evaluation.airway_chart import airway_chart
 from endo_pose_nav.evaluation.pictures import coloured_attention, coloured_depth
 from endo_pose_nav.geometry.camera import Camera
 from endo_pose_nav.geometry.poses import Array
@@ -87,7 +88,7 @@ class Report:
 
         estimates = self._estimates.items
         paths = {"tracker": points([e.tracked for e in estimates]), "refined": points([e.pose for e in estimates])}
-        return pages.airway_chart(self._scene.surface, paths, self.guide.route)
+        return airway_chart(self._scene.surface, paths, self.guide.route)
 
     def _over_time(self) -> pages.Chart:
         estimates = self._estimates.items

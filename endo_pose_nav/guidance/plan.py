@@ -14,6 +14,7 @@ from endo_pose_nav.airway.tree import tree_of
 from endo_pose_nav.config import Config
 from endo_pose_nav.errors import NavError
 from endo_pose_nav.evaluation import pages
+from endo_pose_nav.evaluation.airway_chart import airway_chart
 from endo_pose_nav.files import staged
 from endo_pose_nav.geometry.camera import Camera
 from endo_pose_nav.geometry.poses import MM, Array, rigid, unit
@@ -32,7 +33,7 @@ def plan(config: Config, out: Path) -> str:
     if (route := guide.route) is None:
         raise NavError("No target is set. Give --target X Y Z, --landmarks FILE, or guidance.target_mm.")
     forks = _forks(guide, route)
-    chart = pages.airway_chart(scene.surface, {}, route)
+    chart = airway_chart(scene.surface, {}, route)
     widths = {"airway": (route.depths / MM, route.diameters / MM)}
     widths["scope"] = route.depths[[0, -1]] / MM, np.full(2, route.scope_diameter / MM)
     page = pages.render(

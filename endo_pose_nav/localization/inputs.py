@@ -111,15 +111,21 @@ class TrackerInput:
         self._configured[key] = transform
 
     def link(self, key: str, stamp: float) -> Array:
-        """`ct_from_tracker` or `sensor_from_camera`."""
-        if key in self._configured:
-            return self._configured[key]
+        """`ct_from_tracker` or `sensor_from_camera`. If it is missing, the error names each of the two that is."""
         try:
-            return self._tree.lookup(*self._links[key], stamp)
+            return self._link(key, stamp)
+        except MissingTransformError:
+            raise MissingTransformError(" ".join(filter(None, (self._fault(k, stamp) for k in self._links)))) from None
+
+    def _link(self, key: str, stamp: float) -> Array:
+        return self._configured[key] if key in self._configured else self._tree.lookup(*self._links[key], stamp)
+
+    def _fault(self, key: str, stamp: float) -> str:
+        try:
+            self._link(key, stamp)
         except MissingTransformError as error:
-            raise MissingTransformError(
-                f"{error} Publish it on /tf_static, or set transforms.{key}; `{_FINDS[key]}` finds it."
-            ) from None
+            return f"{error} Publish it on /tf_static, or set transforms.{key}; `{_FINDS[key]}` finds it."
+        return ""
 
 
 def _require_seen(pose: Array) -> None:
