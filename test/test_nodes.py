@@ -328,11 +328,13 @@ def test_guidance_follows_a_click_and_its_mark_goes_when_in_doubt(graph, recordi
     assert guidance[-1].to_target_mm == pytest.approx(np.linalg.norm(truth[-1, :3, 3] - truth[0, :3, 3]) / MM, abs=1.5)
     assert (guidance[-1].wrong_branch, guidance[-1].steer_in_camera.z > 0.7) == (False, True)
 
-    robot.blind = True
-    graph.until(lambda: guidance[-1].state != TRACKING, 5)
-    overlays.clear()
-    graph.until(lambda: len(overlays) > 2, 5)
-    assert not marked()
+    for fault in ("blind", "silent"):
+        graph.until(marked, 10)
+        setattr(robot, fault, True)
+        graph.until(lambda: guidance[-1].state != TRACKING, 5)
+        graph.wait(0.5)
+        assert not marked()
+        setattr(robot, fault, False)
 
     assert graph.transition("deactivate", "renderer")
     save_surface(scene.surface.widened(0.2 * MM), tmp_path / "next.ply")

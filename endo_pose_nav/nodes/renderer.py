@@ -65,6 +65,7 @@ class RendererNode(AirwayStage):
         self.at_stop(self._note_target)
         self._poses, self._video, self._rendered = Timeline(), None, -np.inf
         self._tracking = False
+        self._marked: Frame | None = None  # the latest, if it went out with a mark
         self._airway_shown, self._localizer_hash = False, self.scene.surface.hash
         self._listener = Listener(self, self.config, self._receive)
         self.at_stop(self._listener.close)
@@ -123,8 +124,8 @@ class RendererNode(AirwayStage):
         video, self._video = self._video, None
         with suppress(BadMessageError):
             frame = video and self._camera.frame(video)
-        if frame and self._overlay.get_subscription_count():
-            self._mark(frame)
+        if (shown := frame or (not self._tracking and self._marked)) and self._overlay.get_subscription_count():
+            self._mark(shown)
         if camera is None or stamp == self._rendered or (motion := self._poses.at(stamp)) is None:
             return
         self._rendered = stamp
@@ -138,9 +139,10 @@ class RendererNode(AirwayStage):
             self._compare(frame, self._renderer_for(camera), motion.pose)
 
     def _mark(self, frame: Frame) -> None:
-        """The plain frame goes out when the pose is in doubt, so that no viewer keeps showing an old mark."""
+        """The plain frame goes out when the pose is in doubt, even if the video has stopped: viewers keep the last."""
         image, motion = frame.image, self._poses.at(frame.stamp)
-        if self._tracking and motion:
+        self._marked = frame if self._tracking and motion else None
+        if self._marked and motion:
             image = marked(image, frame.camera, motion.pose, self._guiding.guide)
         self._overlay.publish(conversions.image_message(conversions.header(frame.stamp, self._frames.refined), image))
 
