@@ -166,7 +166,7 @@ class Belief:
             step = step_between(pose, other.correction.apply(tracked))
             covariance += math.exp(-other.penalty) / total * np.outer(step, step)
         # A correction that has always been as small as its own error is mostly that error: the tracker is right.
-        likely = np.diag(_SMALL**2 * (0.05 + self.size + self.size**2) / 2)
+        likely = np.diag(_SMALL**2 * (0.15 + self.size + self.size**2) / 6)
         return moved(pose, covariance @ np.linalg.solve(covariance + likely, step_between(pose, tracked))), covariance
 
     def _published(self, stamp: float, motion: Motion) -> tuple[Array, Array]:
