@@ -10,6 +10,7 @@ from skimage.morphology import skeletonize
 from endo_pose_nav.airway.scene import Scene
 from endo_pose_nav.airway.voxels import voxelised
 from endo_pose_nav.errors import NavError
+from endo_pose_nav.geometry.lines import lengths_along, resampled
 from endo_pose_nav.geometry.poses import MM, Array, unit
 
 _SPUR = 1.3, 2.5 * MM  # an end shorter than so many radii at its fork, plus this, is a dent in the wall
@@ -87,9 +88,9 @@ def _finished(scene: Scene, points: Array, *, opens: bool, ends: bool) -> Array:
         radii = scene.clearance(points)[0]
         points = _drawn_out(scene, points[(radii > 0.8 * np.median(radii)).argmax() :][::-1])[::-1]
     points = _drawn_out(scene, points) if ends else points
-    along = np.append(0, np.linalg.norm(np.diff(points, axis=0), axis=1).cumsum())
+    along = lengths_along(points)
     even = np.linspace(0, along[-1], max(round(along[-1] / _SPACING), 1) + 1)
-    return np.column_stack([np.interp(even, along, coordinate) for coordinate in points.T])
+    return resampled(points, along, even)
 
 
 def _drawn_out(scene: Scene, points: Array) -> Array:

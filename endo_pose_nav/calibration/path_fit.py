@@ -7,6 +7,7 @@ from endo_pose_nav.airway.tree import Tree
 from endo_pose_nav.calibration.point_fit import best_fits, placed, width
 from endo_pose_nav.calibration.survey import Stretch
 from endo_pose_nav.errors import NavError
+from endo_pose_nav.geometry.lines import lengths_along, resampled
 from endo_pose_nav.geometry.poses import MM, Array, unit
 
 _RATE, _SMOOTHING = 10, 1.0  # Hz at which the path is taken, and s over which breathing is averaged out of it
@@ -24,7 +25,7 @@ def path_fits(tree: Tree, stretch: Stretch, count: int) -> Array:
     """The best distinct `ct_from_tracker` (k, 4, 4), best first."""
     points, forwards = _path(stretch)
     leg, behind = _longest_advance(points, forwards)
-    way = np.append(0, np.linalg.norm(np.diff(points, axis=0), axis=1).cumsum())
+    way = lengths_along(points)
     rows = np.searchsorted(way, np.linspace(0, way[-1], _SAMPLES)).clip(0, len(way) - 1)
     points_and_aims = np.concatenate([points[rows], points[rows] + _AHEAD * forwards[rows]])
     fits = _starts(tree, points[leg], behind)
@@ -48,7 +49,7 @@ def _path(stretch: Stretch) -> tuple[Array, Array]:
         raise NavError(f"The scope moved only {stretch.extent / MM:.0f} mm, which fixes no registration. {_ADVICE}")
     times = np.arange(stretch.stamps[0], stretch.stamps[-1] + 1e-3, 1 / _RATE)
     columns = np.hstack([stretch.poses[:, :3, 3], stretch.poses[:, :3, 2]])
-    even = np.column_stack([np.interp(times, stretch.stamps, column) for column in columns.T])
+    even = resampled(columns, stretch.stamps, times)
     even = ndimage.median_filter(even, (5, 1), mode="nearest")
     even = ndimage.gaussian_filter1d(even, _SMOOTHING * _RATE, axis=0, mode="nearest")
     if (bend := width(even[:, :3])) < _LEAST_BEND:
@@ -80,7 +81,7 @@ def _starts(tree: Tree, leg: Array, behind: Array) -> Array:
     for end in np.flatnonzero((tree.radii > _NARROWEST) & (tree.depths > 0.3 * behind[-1]))[::3]:
         way = tree.way_to(end)
         wanted = tree.depths[end] - 1.05 * behind  # a scope cuts the corners
-        targets = np.column_stack([np.interp(wanted, tree.depths[way], x) for x in tree.points[way].T])
+        targets = resampled(tree.points[way], tree.depths[way], wanted)
         fits.append(best_fits(leg, targets, 1e-6 + (wanted >= 0)))  # the rest is above the scan
     if not fits:
         raise NavError(f"The airway has no branch that a path of {behind[-1] / MM:.0f} mm could lie in.")

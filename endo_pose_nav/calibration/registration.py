@@ -86,7 +86,7 @@ def _ranked(seen: list[Glimpse], candidates: Iterable[Array]) -> tuple[Array, Ar
 
 
 def _fitted(tracked: Array, poses: Array, weights: Array | None = None, near: Array | None = None) -> Array:
-    """The robust rigid fit of the tracker's poses to the video's, with a little pull towards `near`."""
+    """The robust rigid fit of the tracker's poses to the video's, starting from `near` if that is given."""
     arms = np.vstack([np.zeros(3), _ARM * np.eye(3)])
     sources, targets = (placed(x, arms).reshape(-1, 3) for x in (tracked, poses))
     weights = np.repeat(np.ones(len(poses)) if weights is None else weights, len(arms))

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from endo_pose_nav.geometry.camera import Camera
+from endo_pose_nav.geometry.lines import lengths_along
 from endo_pose_nav.geometry.poses import Array
 from endo_pose_nav.geometry.timeline import Timeline
 from endo_pose_nav.localization.viewer import Frame
@@ -40,7 +41,7 @@ class Stretch:
             nearest = np.searchsorted(self.stamps, [stamp for stamp, _, _ in self.pictures]).clip(
                 0, len(self.stamps) - 1
             )
-            way = np.append(0, np.linalg.norm(np.diff(self.poses[nearest, :3, 3], axis=0), axis=1).cumsum())
+            way = lengths_along(self.poses[nearest, :3, 3])
             rows = np.unique(np.searchsorted(way, (np.arange(count) + 0.5) / count * way[-1]))
         for stamp, jpeg, camera in (self.pictures[row] for row in rows):
             yield Frame(stamp, from_jpeg(jpeg), camera)

@@ -19,7 +19,6 @@ COLOURS = {
     "scope": "#d9730d",
     "route": "#1b9e3e",
     "too narrow": "#d62728",
-    "to the wall": "#d9730d",
     "learnt": "#d9730d",
 }
 

@@ -1,4 +1,4 @@
-"""A route as files: route.csv, plan.html, and the settings that guide along it."""
+"""A route as files: route.csv and plan.html."""
 
 import csv
 from pathlib import Path

@@ -9,6 +9,7 @@ import numpy as np
 
 from endo_pose_nav.airway.tree import Tree
 from endo_pose_nav.errors import NavError
+from endo_pose_nav.geometry.lines import resampled
 from endo_pose_nav.geometry.poses import DEG, MM, Array, unit
 
 _SIDEWAYS = 0.6  # a target beside the scope counts as so much further than one ahead, since a needle leaves forwards
@@ -78,7 +79,7 @@ class Route:
 
     def at(self, depths: Array) -> Array:
         """The points (n, 3) so far along it."""
-        return np.column_stack([np.interp(depths, self.depths, coordinate) for coordinate in self.points.T])
+        return resampled(self.points, self.depths, depths)
 
     def place(self, row: int) -> str:
         """Where a row is, for people."""

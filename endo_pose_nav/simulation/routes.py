@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 
 from endo_pose_nav.airway.scene import Scene
 from endo_pose_nav.errors import NavError
+from endo_pose_nav.geometry.lines import lengths_along, resampled
 from endo_pose_nav.geometry.poses import MM, Array
 from endo_pose_nav.simulation.noise import wander
 
@@ -27,7 +28,7 @@ class Route(NamedTuple):
 
     def at(self, depths: Array) -> Array:
         """The points so far along it."""
-        return _sample(self.points, np.arange(len(self.points)) * MM, depths)
+        return resampled(self.points, np.arange(len(self.points)) * MM, depths)
 
     def fork(self, other: "Route") -> float:
         """How far along it the other route parts from it."""
@@ -76,8 +77,8 @@ def choose_routes(scene: Scene, rng: np.random.Generator, count: int, least: flo
         while path[-1] != top:
             path.append(previous[path[-1]])
         corners = points[path[::-1]]
-        along = np.append(0, np.linalg.norm(np.diff(corners, axis=0), axis=1).cumsum())
-        even = _sample(corners, along, np.arange(0, along[-1], MM))
+        along = lengths_along(corners)
+        even = resampled(corners, along, np.arange(0, along[-1], MM))
         routes.append(Route(ndimage.gaussian_filter1d(even, 3, axis=0, mode="nearest")))
     return routes
 
@@ -117,7 +118,3 @@ def tour(scene: Scene, rng: np.random.Generator, times: Array, speed: float) -> 
 
 def _strides(rng: np.random.Generator, times: Array, speed: float) -> Array:
     return speed * (1 + 0.8 * wander(rng, times, 7, 1)[:, 0]) * (times[1] - times[0])
-
-
-def _sample(points: Array, along: Array, wanted: Array) -> Array:
-    return np.column_stack([np.interp(wanted, along, coordinate) for coordinate in points.T])
