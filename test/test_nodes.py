@@ -18,7 +18,7 @@ pytest.importorskip("endo_pose_nav.msg")
 
 from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import Point, PointStamped, PoseStamped, PoseWithCovarianceStamped, TwistStamped
-from helpers import IMAGE, INFO, POSE, changed, command, errors_mm, messages_of, rewritten, unregistered
+from helpers import IMAGE, INFO, POSE, changed, command, errors_mm, frames, messages_of, rewritten, unregistered
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
 from nav_msgs.msg import Path
@@ -109,9 +109,12 @@ def test_the_demo_matches_replay(recording, replayed, config, tmp_path):
     )
     assert done.returncode == 0, done.stderr
     assert len(read_tum(tmp_path / "tf.tum").stamps) >= 0.98 * len(messages_of(recording, POSE))
-    live = errors_mm(tmp_path / "refined.tum", truth).mean()
-    assert live == pytest.approx(errors_mm(replayed / "refined.tum", truth).mean(), abs=0.3)
-    assert f"from /tf: {live:.2f} mm" in done.stdout
+    live, offline = (errors_mm(out / "refined.tum", truth) for out in (tmp_path, replayed))
+    # Until the first search ends, /tf carries the tracker's error, and how long that is depends on the machine.
+    tracking = np.array([row["state"] == "tracking" for row in frames(tmp_path) if row["state"] != "lost"])
+    assert tracking.mean() > 0.5
+    assert live[tracking].mean() == pytest.approx(offline.mean(), abs=0.3)
+    assert f"from /tf: {live.mean():.2f} mm" in done.stdout
     assert (tmp_path / "report.html").exists()
     assert "navigation/guidance led through" in done.stdout
 
