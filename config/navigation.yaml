@@ -3,9 +3,10 @@
 /**:
   ros__parameters:
     airway:
-      path: ""               # PLY, STL or OBJ; or a NIfTI or NRRD mask, in which every non-zero voxel is airway
+      path: ""               # PLY, STL, OBJ, VTK or VTP; or a NIfTI or NRRD mask, in which every non-zero voxel is airway
       units: mm              # of a mesh: mm or m
       space: auto            # of a mesh: LPS, RAS, or auto, which is LPS unless 3D Slicer's SPACE=RAS tag is there
+      segments: ""           # of a 3D Slicer .seg.nrrd, with commas between; by default those named as an airway
       wall_offset_mm: 0.25   # first guess of how far the living wall lies outside the segmented one; 0 for an exact CAD model
 
     camera:
@@ -34,6 +35,7 @@
 
     tracker:
       units: m               # of the sensor's position, on the topic or in its tf link: m or mm
+      measures_roll: true    # false for a 5-DOF sensor: its turn about its own z axis is then taken from the video
       lag_s: 0.0             # by which its stamps are later than the video's; up to 0.2 s more or less is estimated
       # Standard deviations for each axis.
       error_mm: 9.0          # of the registered tracker in the living lung; the search reaches 4.2 times as far

@@ -48,6 +48,7 @@ class AirwayConfig(_Group):
     path: str = ""
     units: Literal["mm", "m"] = "mm"
     space: Literal["auto", "LPS", "RAS"] = "auto"
+    segments: str = ""
     wall_offset_mm: Annotated[float, Field(ge=-1, le=1)] = 0.25
 
     def file(self) -> Path:
@@ -106,6 +107,7 @@ class TrackerConfig(_Group):
     """What the tracker sends, and how wrong it may be once registered: standard deviations for each axis."""
 
     units: Literal["m", "mm"] = "m"
+    measures_roll: bool = True
     lag_s: Annotated[float, Field(ge=-1, le=1)] = 0.0
     error_mm: PositiveFloat = 9.0
     error_deg: PositiveFloat = 6.0
@@ -184,6 +186,10 @@ class Config(_Group):
     limits: LimitsConfig = LimitsConfig()
     output: OutputConfig = OutputConfig()
     single_frame: bool = False
+
+    def changed(self, values: Mapping[str, Any]) -> "Config":
+        """With other values under some dotted keys."""
+        return build_config(dotted(self.model_dump()) | dict(values))
 
     def to_yaml(self) -> str:
         """Text that `load_config` reads back."""

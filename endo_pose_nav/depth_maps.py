@@ -45,8 +45,8 @@ def write_depth_maps(path: Path, config: Config, out: Path, mirrors: int = 4) ->
 def _mean_depth(runtime: Runtime, still: Still, mirrors: int) -> Array:
     """With a median of one in the field. Outside the field it continues the nearest cells."""
     picture, inside, symmetries = still.window.picture(still.image)[None], still.window.inside, SYMMETRIES[:mirrors]
-    depths = runtime.answer("depth", {"pictures": np.concatenate([s.of_maps(picture) for s in symmetries])})["depths"]
-    logs = np.mean([s.undone().of_maps(np.log(x)[None])[0] for s, x in zip(symmetries, depths, strict=True)], axis=0)
+    depths = [runtime.answer("depth", {"pictures": s.of_maps(picture)})["depths"] for s in symmetries]
+    logs = np.mean([s.undone().of_maps(np.log(x))[0] for s, x in zip(symmetries, depths, strict=True)], axis=0)
     _, nearest = cv2.distanceTransformWithLabels(
         (~inside).astype(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL
     )

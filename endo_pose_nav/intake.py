@@ -6,6 +6,7 @@ import math
 import time
 from collections import Counter, deque
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
@@ -22,6 +23,7 @@ from endo_pose_nav.recording.topics import input_topics
 
 CAUSAL_PATIENCE = 0.068  # s: with a driver's 30 ms, a frame then uses nothing from over 100 ms after its stamp
 _MOST_WAITING = 32  # frames
+_AHEAD = 12  # messages
 _QUIET = 5.0  # s between warnings about one input
 _log = logging.getLogger(__name__)
 
@@ -64,12 +66,28 @@ class Intake:
     def fed(self, bag: Bag) -> Iterator[Any]:
         """Take a bag's messages as they arrived. Each image is given out before any that came too late for it."""
         roles = {topic: role for role, topic in input_topics(bag, self.config).items()}
-        for record in bag.records(roles):
-            yield from self.due(record.received)
-            role = roles[record.topic]
+        for role, received, message in self._read(bag, roles):
+            yield from self.due(received)
             with self.skipping(role):
-                self.receive(role, record.message(), record.received)
+                if isinstance(message, BadMessageError):
+                    raise message
+                self.receive(role, message, received)
         yield from self.due(math.inf)
+
+    def _read(self, bag: Bag, roles: dict[str, str]) -> Iterator[tuple[str, float, Any]]:
+        """Each message, or the fault in its place. Another core decodes the next few images meanwhile."""
+        ahead: deque[tuple[str, float, Any]] = deque()
+        with ThreadPoolExecutor(1, "decoding") as decoder:
+            for record in bag.records(roles):
+                role = roles[record.topic]
+                try:
+                    message = self.camera.ahead(record.message(), decoder) if role == "image" else record.message()
+                except BadMessageError as error:
+                    message = error
+                ahead.append((role, record.received, message))
+                if len(ahead) > _AHEAD:
+                    yield ahead.popleft()
+            yield from ahead
 
     def decoded(self, message: Any) -> Frame | None:
         """The frame of an image that is due, if it can be read."""
@@ -103,7 +121,7 @@ class Intake:
             received, message = self._waiting[0]
             ready = self.camera.camera and self.covers(stamp_of(message))
             patience = self._patience if now - self._sampled < CAUSAL_PATIENCE else CAUSAL_PATIENCE
-            if not ready and 0 <= now - received < patience:
+            if not ready and 0 <= now - received < patience and len(self._waiting) < _MOST_WAITING:
                 return
             yield self._waiting.popleft()[1]
 
@@ -134,14 +152,18 @@ class Intake:
         except BadMessageError as error:
             self.skipped[source] += 1
             self.complaints[source] = str(error)
-            if time.monotonic() - self._warned.get(source, -math.inf) > _QUIET:
-                self._warned[source] = time.monotonic()
-                _log.warning("Skipped a message (%s, %d so far). %s", source, self.skipped[source], error)
+            self.warn(source, f"Skipped a message ({source}, {self.skipped[source]} so far). {error}")
+
+    def warn(self, subject: str, text: str) -> None:
+        """Unless there has just been a warning on that subject."""
+        if time.monotonic() - self._warned.get(subject, -math.inf) > _QUIET:
+            self._warned[subject] = time.monotonic()
+            _log.warning(text)
 
     def _on_image(self, message: Any, received: float) -> None:
         stamp, before = stamp_of(message), self._guards["image"].newest
         if not self._check_stamp("image", stamp, received) and stamp <= before:
-            raise BadMessageError("Its stamp is no later than the one before.")
+            raise BadMessageError(f"Its stamp, {stamp:.3f}, is no later than the one before.")
         self._waiting.append((received, message))
 
     def _on_tf(self, message: Any, received: float, *, static: bool) -> bool:

@@ -1,19 +1,29 @@
 """The whole path from messages to estimates. `replay` and the localizer node both drive this one class."""
 
+import math
+from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from endo_pose_nav.airway.scene import Scene
 from endo_pose_nav.calibration.survey import Survey
 from endo_pose_nav.config import Config
-from endo_pose_nav.geometry.poses import Array
+from endo_pose_nav.errors import BadMessageError
+from endo_pose_nav.geometry.poses import MM, Array
 from endo_pose_nav.intake import CAUSAL_PATIENCE, Intake
 from endo_pose_nav.localization.belief import Belief
 from endo_pose_nav.localization.estimate import Estimate, State
 from endo_pose_nav.localization.localizer import Localizer
+from endo_pose_nav.localization.stalls import StallWatch
 from endo_pose_nav.localization.viewer import Frame
 from endo_pose_nav.networks.questions import Ask
 from endo_pose_nav.recording.messages import stamp_of
+
+_FURTHEST = 2.0  # m from the airway: no tracker's field is so large
+_FROZEN = "The tracker is frozen: it repeats one pose while the video moves."
+_FLIPPED = "The tracker's path would fit the airway with x and y flipped: swap RAS and LPS in airway.space."
 
 
 class Result(NamedTuple):
@@ -33,14 +43,17 @@ class Navigator(Intake):
         config: Config,
         *,
         ask: Ask | None = None,
+        aside: Executor | None = None,
         patience: float = CAUSAL_PATIENCE,
         relocalizations: int = 0,
     ) -> None:
-        """`ask` reaches the networks."""
+        """`ask` reaches the networks. Searches run `aside`, if that is given."""
         super().__init__(config, patience)
-        self.scene, self.localizer = scene, Localizer(scene, config, relocalizations, ask)
+        self.scene, self.localizer = scene, Localizer(scene, config, relocalizations, ask, aside)
         self.ct_from_tracker: Array | None = None
         self.survey = Survey()  # its frames are for the caller to add
+        self._middle = scene.surface.vertices.mean(axis=0, dtype=float)
+        self._stalls, self._outside = StallWatch(), np.zeros(2)
 
     def warm_up(self) -> None:
         """Do now what would delay the first frame."""
@@ -59,6 +72,7 @@ class Navigator(Intake):
 
     def reset(self) -> None:
         """Forget the correction, and start again from the tracker alone."""
+        self._stalls, self._outside = StallWatch(), np.zeros(2)
         self.localizer = self.localizer.restarted()
 
     def adopt(self, ct_from_tracker: Array) -> None:
@@ -72,10 +86,27 @@ class Navigator(Intake):
 
     def on_sample(self, stamp: float, tracker_from_sensor: Array) -> bool:
         """The survey gets it even while there is no registration."""
-        tracker_from_camera = tracker_from_sensor @ self.tracker.link("sensor_from_camera", stamp)
+        sensor_from_camera = self.tracker.link("sensor_from_camera", stamp)
+        tracker_from_camera = tracker_from_sensor @ sensor_from_camera
         self.survey.add_sample(stamp, tracker_from_camera)
         self.ct_from_tracker = self.tracker.link("ct_from_tracker", stamp)
-        return self.localizer.on_sample(stamp, self.ct_from_tracker @ tracker_from_camera)
+        ct_from_camera = self.ct_from_tracker @ tracker_from_camera
+        if (away := math.dist(ct_from_camera[:3, 3], self._middle)) > _FURTHEST:
+            raise BadMessageError(
+                f"It is {away:.3g} m from the airway. If the tracker sends millimetres, set tracker.units=mm; "
+                "the registration and the hand-eye transform are in metres."
+            )
+        if not self.config.single_frame and not self._stalls.accepts(stamp, self.tracker.reading):
+            if self._stalls.is_frozen:
+                raise BadMessageError(_FROZEN)
+            return False
+        if not self.config.tracker.measures_roll:
+            self.localizer.spindle = sensor_from_camera
+        return self.localizer.on_sample(stamp, ct_from_camera)
+
+    def missing(self) -> str:
+        """A frozen tracker is as good as none."""
+        return _FROZEN if self._stalls.is_frozen else super().missing()
 
     def covers(self, stamp: float) -> bool:
         """Whether the tracker has reached the instant of a frame with that stamp."""
@@ -88,7 +119,20 @@ class Navigator(Intake):
     def process(self, message: Any) -> Result:
         """Decode an image that is due, and correct the pose from it."""
         localizer, frame = self.localizer, self.decoded(message)
+        if frame:
+            self._stalls.look(frame)
         estimate = localizer.on_frame(frame) if frame else localizer.without_frame(stamp_of(message))
-        if estimate.state is not State.TRACKING and (missing := self.missing()):
-            estimate = replace(estimate, reason=missing)
+        if estimate.state is not State.TRACKING and (cause := self.missing() or self._flipped(estimate)):
+            estimate = replace(estimate, reason=cause)
         return Result(estimate, frame, localizer.belief)
+
+    def _flipped(self, estimate: Estimate) -> str:
+        """Until the video first confirms a pose: whether the airway seems to be in the other of RAS and LPS."""
+        if estimate.tracked is None or estimate.correction_age < math.inf:
+            return ""
+        clearances, _ = self.scene.clearance(estimate.tracked[:3, 3] * [[1, 1, 1], [-1, -1, 1]])
+        self._outside = 0.98 * self._outside + 0.02 * np.maximum(-clearances, 0)
+        if self._outside[0] < 3 * self._outside[1] + 4 * MM:
+            return ""
+        self.warn("airway", _FLIPPED)
+        return _FLIPPED

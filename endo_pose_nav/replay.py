@@ -28,14 +28,20 @@ def _progress_bar(results: Iterator[Result], frames: int) -> Iterable[Result]:
 
 
 def replay(
-    bag_path: Path, config: Config, out: Path, watch: Watcher = _progress_bar, *, smooth: bool = False
+    bag_path: Path,
+    config: Config,
+    out: Path,
+    watch: Watcher = _progress_bar,
+    *,
+    smooth: bool = False,
+    greedy: bool = False,
 ) -> Summary:
-    """Write refined.tum, tracker.tum, frames.csv, report.html and config.yaml into `out`."""
+    """Write refined.tum, tracker.tum, frames.csv, report.html and config.yaml into `out`. `greedy` is `Scene`'s."""
     if smooth and config.single_frame:
         raise NavError("--smooth joins frames that --single-frame keeps apart. Leave out one of them.")
     with read_bag(bag_path) as bag:
         frames = bag.count([input_topics(bag, config)["image"]])
-        scene, ask = Scene(load_surface(config.airway)), local_networks(config)
+        scene, ask = Scene(load_surface(config.airway), greedy=greedy), local_networks(config)
         navigator = Navigator(scene, config, ask=ask)
         results = watch(run(bag, navigator), frames)
         results = _smoothed(results) if smooth else results

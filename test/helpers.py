@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from endo_pose_nav.config import build_config, dotted
 from endo_pose_nav.evaluation.metrics import compare
 from endo_pose_nav.geometry.poses import MM
 from endo_pose_nav.recording.bags import BagWriter, Record, read_bag
@@ -20,10 +19,6 @@ IMAGE, INFO, POSE = "/endoscope/image_raw/compressed", "/endoscope/camera_info",
 def command(*arguments):
     words = [sys.executable, "-m", "endo_pose_nav.cli.main", *map(str, arguments)]
     return subprocess.run(words, capture_output=True, text=True, check=False, timeout=400)
-
-
-def changed(config, settings):
-    return build_config(dotted(config.model_dump()) | settings)
 
 
 def errors_mm(estimate, truth):

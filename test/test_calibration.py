@@ -8,7 +8,6 @@ import pytest
 import SimpleITK
 from helpers import (
     IMAGE,
-    changed,
     command,
     errors_mm,
     in_millimetres,
@@ -202,5 +201,5 @@ def on_another_clock(topic, _, m):
     ],
 )
 def test_a_fault_is_named_with_its_remedy(short, scene, config, tmp_path, edit, settings, change):
-    *_, last = findings(rewritten(short, tmp_path / "bag", edit), scene, changed(config, settings)).values()
+    *_, last = findings(rewritten(short, tmp_path / "bag", edit), scene, config.changed(settings)).values()
     assert change in last.change

@@ -10,7 +10,7 @@ import subprocess
 import numpy as np
 import pytest
 import trimesh
-from helpers import changed, command, frames
+from helpers import command, frames
 from skimage.measure import marching_cubes
 
 from endo_pose_nav.airway.loading import load_surface, save_surface
@@ -147,7 +147,7 @@ def test_the_ring_is_drawn_on_the_opening_to_take(lung):
 
 def test_replay_names_the_branch_and_guides(recording, scene, config, tmp_path):
     target = read_tum(recording / "truth.tum").poses[-1, :3, 3] / MM
-    replay(recording / "bag", changed(config, {"guidance.target_mm": target.tolist()}), tmp_path)
+    replay(recording / "bag", config.changed({"guidance.target_mm": target.tolist()}), tmp_path)
     rows = [row for row in frames(tmp_path) if row["state"] == "tracking"]
     assert trust_figures(tmp_path, recording, tree_of(scene))["right_branch"] > 0.99
     assert {row["wrong_branch"] for row in rows} == {"0"}

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import cv2
 import numpy as np
 import pytest
-from helpers import IMAGE, INFO, changed, messages_of
+from helpers import IMAGE, INFO, messages_of
 
 from endo_pose_nav.airway.renderer import Renderer
 from endo_pose_nav.airway.scene import Scene
@@ -38,7 +38,7 @@ def view(short):
 
 
 def located(scene, config, frame, tracked, ask=None):
-    localizer = Localizer(scene, changed(config, {"single_frame": True}), ask=ask)
+    localizer = Localizer(scene, config.changed({"single_frame": True}), ask=ask)
     localizer.on_sample(frame.stamp, tracked)
     return localizer.on_frame(frame)
 
@@ -70,9 +70,9 @@ def test_a_proposal_is_a_start_or_with_alignment_off_the_answer(scene, config, v
     frame, truth = view
     tracked = moved(truth, np.array([0, 0, 0, 0, 0, 100 * DEG]))  # too far round for the search alone
     monkeypatch.setattr(Advisor, "proposal", lambda *_: Proposal(truth, None, None, None))
-    config = changed(config, {"tracker.error_deg": 60})
+    config = config.changed({"tracker.error_deg": 60})
     assert np.linalg.norm(step_between(truth, located(scene, config, frame, tracked).pose)[3:]) < 2.5 * DEG
-    assert located(scene, changed(config, {"align.enabled": False}), frame, tracked).pose == pytest.approx(truth)
+    assert located(scene, config.changed({"align.enabled": False}), frame, tracked).pose == pytest.approx(truth)
 
 
 def test_depth_of_any_scale_can_stand_in_for_shading(scene, config, view, networks):
@@ -80,7 +80,7 @@ def test_depth_of_any_scale_can_stand_in_for_shading(scene, config, view, networ
         return {name: 7 * x if name == "depths" else x for name, x in networks(question, given).items()}
 
     frame, truth = view
-    config = changed(config, {"cues.shading": False, "cues.daapnet": False})
+    config = config.changed({"cues.shading": False, "cues.daapnet": False})
     estimate = located(scene, config, frame, moved(truth, OFF), ask)
     assert (estimate.cues, distance_mm(estimate.pose, truth) < 2) == (("depth",), True)
 

@@ -17,12 +17,13 @@ from endo_pose_nav.networks import lie
 from endo_pose_nav.networks.daapnet import Daapnet, DepthAwareAttention
 from endo_pose_nav.networks.designs import DaapnetDesign, PrismDesign
 from endo_pose_nav.networks.lens import project, unproject
+from endo_pose_nav.networks.locating import SHIPPED, weights_file
 from endo_pose_nav.networks.pose_net import Flow, solve, stereographic
 from endo_pose_nav.networks.prism import Prism
 from endo_pose_nav.networks.questions import NoAnswerError
 from endo_pose_nav.networks.runtime import Runtime
 from endo_pose_nav.networks.symmetry import SYMMETRIES
-from endo_pose_nav.networks.weights import DESIGNS, SHIPPED, fingerprint, load_weights, read_tensors, save_weights
+from endo_pose_nav.networks.weights import DESIGNS, load_weights, read_tensors, save_weights
 
 LENS = torch.tensor([[1.1, 0.9, 0.03, -0.02, -0.12]], dtype=torch.float64)
 MOTIONS = torch.tensor([[0.1, -0.2, 0.3, 0.4, -0.9, 0.2], [0.0, 0, 0, 0, 0, 0], [0, 0.1, 0, 1e-5, 0, 0]]).double()
@@ -149,7 +150,7 @@ def test_weights_carry_their_design_and_a_folder_may_hold_one_network(tmp_path):
     assert loaded.design == daapnet.design
     for name, x in daapnet.state_dict().items():
         assert torch.allclose(loaded.state_dict()[name], x, atol=1e-3)
-    assert fingerprint(load_weights(Prism, tmp_path)) == fingerprint(load_weights(Prism))
+    assert weights_file("prism", tmp_path) == weights_file("prism", None)
     (tmp_path / "prism.checkpoint").touch()  # still in training
     with pytest.raises(NavError, match="does not exist"):
         load_weights(Prism, tmp_path)

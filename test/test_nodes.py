@@ -18,7 +18,7 @@ pytest.importorskip("endo_pose_nav.msg")
 
 from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import Point, PointStamped, PoseStamped, PoseWithCovarianceStamped, TwistStamped
-from helpers import IMAGE, INFO, POSE, changed, command, errors_mm, frames, messages_of, rewritten, unregistered
+from helpers import IMAGE, INFO, POSE, command, errors_mm, frames, messages_of, rewritten, unregistered
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
 from nav_msgs.msg import Path
@@ -259,7 +259,7 @@ def test_the_example_controller_reaches_its_target_and_stops_when_in_doubt(graph
     truth = read_tum(recording / "truth.tum").poses
     start, target = truth[0], truth[np.linalg.norm(truth[:, :3, 3] - truth[0, :3, 3], axis=1) < 12 * MM][-1, :3, 3]
     robot = Robot(graph, scene, camera_of(messages_of(recording, INFO)[0]), start)
-    localizer = graph.start(programs(changed(config, {"airway.wall_offset_mm": 0})), "localizer")["localizer"]
+    localizer = graph.start(programs(config.changed({"airway.wall_offset_mm": 0})), "localizer")["localizer"]
     graph.start([Program("example_controller", {"target_mm": (target / MM).tolist()}, True)])
 
     def stops(interrupt, resume):
@@ -287,7 +287,7 @@ def test_the_example_controller_reaches_its_target_and_stops_when_in_doubt(graph
 def test_the_pose_outlives_an_inference_node_that_hangs_or_dies(graph, recording, config, scene):
     Robot(graph, scene, camera_of(messages_of(recording, INFO)[0]), read_tum(recording / "truth.tum").poses[0])
     reports = graph.listen(DiagnosticArray, "/diagnostics")
-    inference = graph.start(programs(changed(config, {"airway.wall_offset_mm": 0})), "localizer", "inference")[
+    inference = graph.start(programs(config.changed({"airway.wall_offset_mm": 0})), "localizer", "inference")[
         "inference"
     ]
 
@@ -318,7 +318,7 @@ def test_guidance_follows_a_click_and_its_mark_goes_when_in_doubt(graph, recordi
     robot = Robot(graph, scene, camera_of(messages_of(recording, INFO)[0]), truth[0])
     guidance, overlays = graph.listen(Guidance, topics.GUIDANCE), graph.listen(Image, topics.OVERLAY)
     routes = graph.listen(MarkerArray, topics.ROUTE, topics.LATCHED)
-    graph.start(programs(changed(config, {"airway.wall_offset_mm": 0})), "localizer", "renderer")
+    graph.start(programs(config.changed({"airway.wall_offset_mm": 0})), "localizer", "renderer")
     graph.until(lambda: guidance and guidance[-1].state == TRACKING and overlays)
     assert (guidance[-1].has_route, guidance[-1].branch >= 0, guidance[-1].to_wall_mm > 1) == (False, True, True)
     assert not marked()
@@ -347,7 +347,7 @@ def test_guidance_follows_a_click_and_its_mark_goes_when_in_doubt(graph, recordi
 
 
 def test_the_live_graph_is_checked_and_registered(graph, recording, config, tmp_path):
-    stack = programs(changed(config, {"cues.depth": False, "cues.daapnet": False}))
+    stack = programs(config.changed({"cues.depth": False, "cues.daapnet": False}))
     graph.start(stack, "localizer")
     graph.until(lambda: graph.statuses)
     assert "moved only 0 mm" in graph.call(Trigger, topics.REGISTER).message

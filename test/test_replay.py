@@ -10,7 +10,6 @@ from helpers import (
     IMAGE,
     INFO,
     POSE,
-    changed,
     command,
     errors_mm,
     frames,
@@ -55,7 +54,7 @@ def clean(short, config, tmp_path_factory):
 def replay_edited(short, config, tmp_path):
     def run(edit, settings=None, source=short):
         bag = rewritten(source, tmp_path / "bag", edit)
-        return replay(bag, changed(config, settings or {}), tmp_path / "out"), tmp_path / "out"
+        return replay(bag, config.changed(settings or {}), tmp_path / "out"), tmp_path / "out"
 
     return run
 
@@ -91,7 +90,7 @@ def test_cutting_the_bag_short_changes_no_earlier_row(replay_edited, recording, 
 
 def test_single_frames_have_no_memory(config, tmp_path):
     simulate(Procedure("pairs", seed=3, seconds=0.7, size=160), tmp_path)
-    replay(tmp_path / "bag", changed(config, {"single_frame": True}), tmp_path / "out")
+    replay(tmp_path / "bag", config.changed({"single_frame": True}), tmp_path / "out")
     assert errors_mm(tmp_path / "out" / "refined.tum", tmp_path / "truth.tum").mean() < 1.2
     assert errors_mm(tmp_path / "em.tum", tmp_path / "truth.tum").mean() > 3
 

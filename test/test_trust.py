@@ -7,7 +7,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-from helpers import IMAGE, POSE, changed, command, errors_mm, frames, messages_of, rewritten
+from helpers import IMAGE, POSE, command, errors_mm, frames, messages_of, rewritten
 
 from endo_pose_nav.errors import NavError
 from endo_pose_nav.evaluation import accuracy
@@ -124,7 +124,7 @@ def test_another_patients_airway_does_not_match(short, config, tmp_path):
     registration = there @ inverse(here) @ pose_of(messages_of(short, "/tf_static")[0].transforms[0])
     settings = {"airway.path": str(tmp_path / "other" / "airway.ply")}
     settings["transforms.ct_from_tracker"] = to_row(registration).tolist()
-    replay(short / "bag", changed(config, settings), tmp_path / "out")
+    replay(short / "bag", config.changed(settings), tmp_path / "out")
     rows = frames(tmp_path / "out")
     assert "tracking" not in {row["state"] for row in rows}
     assert np.mean(["the video does not match" in row["reason"] for row in rows]) > 0.8
@@ -138,7 +138,7 @@ def test_smoothing_beats_the_causal_run_in_stretches_of_any_length(recording, co
     assert all(smooth[name] < causal[name] for name in ("mean_deg", "p95_mm", "jitter_p99_mm"))
     assert smooth["within_bound"] > 0.9
     with pytest.raises(NavError, match="Leave out one"):
-        replay(recording / "bag", changed(config, {"single_frame": True}), tmp_path, smooth=True)
+        replay(recording / "bag", config.changed({"single_frame": True}), tmp_path, smooth=True)
 
 
 def test_the_figures_catch_a_confident_wrong_pose(recording, replayed, tmp_path):

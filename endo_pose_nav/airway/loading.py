@@ -3,16 +3,18 @@
 from pathlib import Path
 
 import numpy as np
-import trimesh
+from scipy import sparse
 
+from endo_pose_nav.airway.meshes import read_mesh
 from endo_pose_nav.airway.surface import Surface
 from endo_pose_nav.config import AirwayConfig
-from endo_pose_nav.errors import NavError, one_line
+from endo_pose_nav.errors import NavError
 from endo_pose_nav.geometry.poses import MM, Array
 
-_MESHES = (".ply", ".stl", ".obj")
+_MESHES = (".ply", ".stl", ".obj", ".vtk", ".vtp")
 _MASKS = (".nii", ".nii.gz", ".nrrd", ".nhdr")
 _ACROSS_MM = (15, 1000)
+_ISLAND = 0.01  # of the triangles
 
 
 def load_surface(config: AirwayConfig) -> Surface:
@@ -21,13 +23,16 @@ def load_surface(config: AirwayConfig) -> Surface:
     if path.name.lower().endswith(_MASKS):
         from endo_pose_nav.airway.masks import mesh_mask  # its libraries take a second to import
 
-        vertices, triangles = mesh_mask(path)
+        vertices, triangles = mesh_mask(path, config.segments)
         vertices = vertices * MM
     elif path.name.lower().endswith(_MESHES):
-        vertices, triangles = _read_mesh(path, config)
+        vertices, triangles, is_ras = read_mesh(path)
+        flip = -1 if config.space == "RAS" or (config.space == "auto" and is_ras) else 1
+        vertices = vertices * (np.array([flip, flip, 1]) * (MM if config.units == "mm" else 1.0))
     else:
         raise NavError(f"The airway {path} is of no known kind. Known: {', '.join(_MESHES + _MASKS)}.")
 
+    vertices, triangles = _without_islands(vertices, triangles)
     across = np.ptp(vertices, axis=0).max() / MM
     if not _ACROSS_MM[0] <= across <= _ACROSS_MM[1]:
         other = "metres, set airway.units=m" if config.units == "mm" else "millimetres, set airway.units=mm"
@@ -37,22 +42,18 @@ def load_surface(config: AirwayConfig) -> Surface:
 
 def save_surface(surface: Surface, path: Path) -> None:
     """Write a mesh in millimetres, LPS."""
+    import trimesh
+
     trimesh.Trimesh(surface.vertices / MM, surface.triangles, process=False).export(path)
 
 
-def _read_mesh(path: Path, config: AirwayConfig) -> tuple[Array, Array]:
-    try:  # not with Open3D, which hands back the part that it could read of a damaged file
-        mesh = trimesh.load_mesh(path, process=False, skip_materials=True)
-    except Exception as error:  # each format's parser fails in its own way
-        raise NavError(f"The airway {path} is cut off or damaged: {one_line(error)}") from None
-    if not len(getattr(mesh, "faces", ())):
-        raise NavError(f"The airway {path} has no triangles: it is empty, cut off, or only points.")
-    if not np.isfinite(mesh.vertices).all() or not 0 <= mesh.faces.min() <= mesh.faces.max() < len(mesh.vertices):
-        raise NavError(f"The airway {path} is damaged: its triangles name vertices that are absent or not finite.")
-    if len(mesh.vertices) > len(mesh.faces):  # unwelded, as STL is: smooth shading needs shared vertices
-        mesh.merge_vertices(merge_tex=True, merge_norm=True)
-    with path.open("rb") as file:
-        tagged_ras = b"SPACE=RAS" in file.read(512)  # 3D Slicer's comment in the header
-    flip = -1 if config.space == "RAS" or (config.space == "auto" and tagged_ras) else 1
-    scale = np.array([flip, flip, 1]) * (MM if config.units == "mm" else 1.0)
-    return np.asarray(mesh.vertices) * scale, np.asarray(mesh.faces)
+def _without_islands(vertices: Array, triangles: Array) -> tuple[Array, Array]:
+    """Specks that a segmentation leaves would show in the views. A mesh that is all patches is left as it is."""
+    edges = triangles[:, [0, 0]].ravel(), triangles[:, 1:].ravel()
+    graph = sparse.csr_matrix((np.ones(len(edges[0]), bool), edges), shape=(len(vertices),) * 2)
+    count, parts = sparse.csgraph.connected_components(graph, directed=False)
+    sizes = np.bincount(parts[triangles[:, 0]], minlength=count)
+    kept = sizes[parts] > _ISLAND * len(triangles) * (sizes.max() > len(triangles) / 2)
+    if kept.all():
+        return vertices, triangles
+    return vertices[kept], (kept.cumsum() - 1)[triangles[kept[triangles[:, 0]]]]

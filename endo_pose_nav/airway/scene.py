@@ -1,16 +1,18 @@
 """Ray casting and distance queries against the airway's wall, on Open3D. It needs no display."""
 
+import math
 from functools import cached_property
 from typing import NamedTuple
 
-import numba
 import numpy as np
 import open3d as o3d
 
 from endo_pose_nav.airway.surface import Surface
+from endo_pose_nav.compiled import brief, loop
 from endo_pose_nav.geometry.poses import MM, Array
 
 _STATION_SPACING = 2.5 * MM
+_BATCH = 700  # rays: Open3D keeps the interpreter's lock while it casts, and so many take a quarter of a millisecond
 _NARROWEST = 0.8 * MM  # radius: no scope enters a narrower airway
 
 
@@ -24,29 +26,45 @@ class Hits(NamedTuple):
 class Scene:
     """An airway that can be looked at from inside."""
 
-    def __init__(self, surface: Surface) -> None:
-        self.surface = surface
+    def __init__(self, surface: Surface, *, greedy: bool = False) -> None:
+        """A `greedy` one casts on every core, and lets no other thread run meanwhile."""
+        self.surface, self.greedy = surface, greedy
         self._scene = o3d.t.geometry.RaycastingScene(nthreads=1)
         self._scene.add_triangles(surface.vertices, surface.triangles.astype(np.uint32))
-        self._ball: tuple[Array, float] = np.zeros(3), -np.inf  # the latest that is known to lie in the lumen
+        self._ball: tuple[list[float], float] = [0.0] * 3, -np.inf  # the latest that is known to lie in the lumen
 
     def cast(self, ct_from_camera: Array, directions: Array) -> Hits:
         """Cast unit directions (n, 3), given in the camera's axes, from each pose (k, 4, 4)."""
         poses = np.ascontiguousarray(ct_from_camera, float)
         rays = _rays(poses, np.ascontiguousarray(directions, np.float32))
-        hits = self._scene.cast_rays(o3d.core.Tensor.from_numpy(rays), nthreads=1)
-        ids, uvs = hits["primitive_ids"].numpy(), hits["primitive_uvs"].numpy()
-        return Hits(hits["t_hit"].numpy(), _normals(poses, ids, uvs, self.surface.triangles, self.surface.normals))
+        shape, rays = rays.shape[:2], rays.reshape(-1, 6)
+        ranges, ids, uvs = (
+            np.empty(len(rays), np.float32),
+            np.empty(len(rays), np.uint32),
+            np.empty((len(rays), 2), np.float32),
+        )
+        batch = max(len(rays), 1) if self.greedy else _BATCH
+        for first in range(0, len(rays), batch):
+            part = slice(first, first + batch)
+            hits = self._scene.cast_rays(o3d.core.Tensor.from_numpy(rays[part]), nthreads=0 if self.greedy else 1)
+            ranges[part], ids[part], uvs[part] = (
+                hits[name].numpy() for name in ("t_hit", "primitive_ids", "primitive_uvs")
+            )
+        normals = _normals(
+            poses, ids.reshape(shape), uvs.reshape(*shape, 2), self.surface.triangles, self.surface.normals
+        )
+        return Hits(ranges.reshape(shape), normals)
 
     def clearance(self, points: Array) -> tuple[Array, Array]:
         """For points (n, 3): the distance to the wall, negative in the tissue, and the direction in which it grows."""
-        nearest = self._scene.compute_closest_points(np.ascontiguousarray(points, np.float32), nthreads=1)
-        corners = self.surface.triangles[nearest["primitive_ids"].numpy()]
-        away = points - nearest["points"].numpy()
-        distance = np.linalg.norm(away, axis=1) + 1e-12
-        distance *= np.where(np.einsum("ij,ikj->i", away, self.surface.normals[corners]) > 0, -1, 1)
-        self._ball = (points[0].copy(), float(distance[0])) if len(points) else self._ball
-        return distance, away / distance[:, None]
+        points = np.array(points, float, order="C")
+        if not (np.abs(points) < 1e6).all():  # Open3D would find no triangle, and `_signed` checks no index
+            raise ValueError("A point is not finite.")
+        nearest = self._scene.compute_closest_points(o3d.core.Tensor.from_numpy(points.astype(np.float32)), nthreads=1)
+        feet, ids = nearest["points"].numpy(), nearest["primitive_ids"].numpy()
+        distance, growth = _signed(points, feet, ids, self.surface.triangles, self.surface.normals)
+        self._ball = (points[0].tolist(), float(distance[0])) if len(points) else self._ball
+        return distance, growth
 
     def distance_outside(self, point: Array) -> float:
         """How far a point is from the lumen; negative inside it."""
@@ -55,7 +73,7 @@ class Scene:
     def are_clear(self, points: Array, margin: float) -> bool:
         """Whether all are in the lumen, that far from the wall. Near the last query, it takes no new one."""
         centre, radius = self._ball
-        is_known = np.square(points - centre).sum(axis=1).max() ** 0.5 < radius - margin
+        is_known = max(math.dist(point, centre) for point in points.tolist()) < radius - margin
         return bool(is_known or self.clearance(points)[0].min() > margin)
 
     def sees(self, point: Array, others: Array) -> Array:
@@ -95,7 +113,23 @@ class Scene:
         return points[order[widest]].astype(float), radii[order[widest]].astype(float)
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@brief
+def _signed(points: Array, feet: Array, ids: Array, triangles: Array, at_vertices: Array) -> tuple[Array, Array]:
+    distances, directions = np.empty(len(points)), np.empty((len(points), 3))
+    for n in range(len(points)):
+        square = outward = 0.0
+        for axis in range(3):
+            away = points[n, axis] - feet[n, axis]
+            square += away**2
+            for corner in triangles[ids[n]]:
+                outward += away * at_vertices[corner, axis]
+        distances[n] = (math.sqrt(square) + 1e-12) * (-1 if outward > 0 else 1)
+        for axis in range(3):
+            directions[n, axis] = (points[n, axis] - feet[n, axis]) / distances[n]
+    return distances, directions
+
+
+@brief
 def _rays(poses: Array, directions: Array) -> Array:
     rays = np.empty((len(poses), len(directions), 6), np.float32)
     for k in range(len(poses)):
@@ -107,7 +141,7 @@ def _rays(poses: Array, directions: Array) -> Array:
     return rays
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@loop
 def _normals(poses: Array, ids: Array, uvs: Array, triangles: Array, at_vertices: Array) -> Array:
     normals = np.zeros((ids.shape[0], ids.shape[1], 3), np.float32)
     for k in range(ids.shape[0]):

@@ -2,11 +2,9 @@
 
 import io
 import logging
-import os
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from functools import cached_property
-from pathlib import Path
 from zipfile import BadZipFile
 
 import numpy as np
@@ -14,7 +12,7 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from endo_pose_nav.airway.scene import Scene
-from endo_pose_nav.files import replace_file
+from endo_pose_nav.files import cache_folder, replace_file
 from endo_pose_nav.geometry.poses import Array, unit
 
 _METHOD = 1  # in the cache's file names; raise it when the same airway would give another tree
@@ -79,15 +77,13 @@ class Tree:
 
 def tree_of(scene: Scene) -> Tree:
     """From the user's cache, if this airway has been seen before."""
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "endo_pose_nav")
-    path = folder / f"tree-{_METHOD}-{scene.surface.hash}.npz"
+    path = cache_folder() / f"tree-{_METHOD}-{scene.surface.hash}.npz"
     with suppress(OSError, ValueError, EOFError, BadZipFile), np.load(path) as arrays:
         return Tree(**arrays)
     _log.warning("Finding the airway's centreline, which takes some seconds the first time ...")
     tree, content = _grown(scene), io.BytesIO()
     np.savez(content, **{field.name: getattr(tree, field.name) for field in fields(tree)})
     with suppress(OSError):
-        folder.mkdir(0o700, parents=True, exist_ok=True)  # it is a patient's anatomy
         replace_file(path, content.getvalue())
     return tree
 

@@ -65,7 +65,7 @@ def check(bag: Bag, scene: Scene, config: Config) -> Iterator[Finding]:
         yield finding
         if finding.change:
             return
-    if surveyor.ct_from_tracker is not None:
+    if surveyor.ct_from_tracker is not None and config.tracker.measures_roll:
         yield from _video(stretch, surveyor.ct_from_tracker, scene, config)
 
 

@@ -44,6 +44,8 @@ def register(
     scene: Scene, config: Config, stretch: Stretch, guess: Array | None = None, progress: Progress = lambda x, _: x
 ) -> Registration:
     """With a guess, only that is polished."""
+    if not config.tracker.measures_roll:
+        raise NavError("Registering by the video needs a sensor that measures its roll. Register by landmarks.")
     candidates = path_fits(tree_of(scene), stretch, _CANDIDATES) if guess is None else guess[None]
     localizer = Localizer(scene, by_shading(config))
     if len(seen := glimpses(localizer.wall, config, stretch, stretch.frames(_GLIMPSES))) < 3:

@@ -39,13 +39,12 @@ class Run(NamedTuple):
 
 def by_shading(config: Config) -> Config:
     """The settings for a localizer that needs no networks."""
-    cues, align = config.cues.model_copy(update={"shading": True}), config.align.model_copy(update={"enabled": True})
-    return config.model_copy(update={"cues": cues, "align": align, "single_frame": False})
+    return config.changed({"cues.shading": True, "align.enabled": True, "single_frame": False})
 
 
 def glimpses(wall: Scene, config: Config, stretch: Stretch, frames: Iterable[Frame]) -> list[Glimpse]:
     """Of those frames that show something and have a pose."""
-    viewer = Viewer(wall, by_shading(config).model_copy(update={"single_frame": True}))
+    viewer = Viewer(wall, by_shading(config).changed({"single_frame": True}))
     tracker, found = stretch.timeline(0.05), []
     for frame in frames:
         with suppress(BlindError):

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from endo_pose_nav.cli import options
+from endo_pose_nav.errors import NavError
 from endo_pose_nav.process import use_one_thread
 
 _Corners = Annotated[str, typer.Option("--board", metavar="9x6", help="The inner corners, across and down.")]
@@ -66,6 +67,8 @@ def hand_eye(
     from endo_pose_nav.calibration.saving import pose_row, refuse_existing, settings_text, write_new
     from endo_pose_nav.recording.bags import read_bag
 
+    if not settings.tracker.measures_roll:
+        raise NavError("This needs a sensor that measures its roll. Take a 5-DOF one's transform from its drawing.")
     refuse_existing(out)
     use_one_thread()
     with read_bag(path) as bag:

@@ -48,9 +48,7 @@ def demo(
         if not settings.guidance.target_mm:  # where the simulated scope gets deepest
             points = read_tum(truth).poses[:, :3, 3] * 1e3
             deepest = max(points, key=lambda point: math.dist(point, points[0])).round(1).tolist()
-            settings = settings.model_copy(
-                update={"guidance": settings.guidance.model_copy(update={"target_mm": deepest})}
-            )
+            settings = settings.changed({"guidance.target_mm": deepest})
     elif truth:
         read_tum(truth)  # a bad file must not wait for the end of the run
 

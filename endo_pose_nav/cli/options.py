@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from endo_pose_nav.config import Config
 
 Airway = Annotated[
-    Path | None, typer.Option(metavar="MESH", help="The airway: PLY, STL or OBJ, or a NIfTI or NRRD mask.")
+    Path | None, typer.Option(metavar="MESH", help="The airway: PLY, STL, OBJ, VTK or VTP, or a NIfTI or NRRD mask.")
 ]
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")]
 ConfigFile = Annotated[

@@ -24,5 +24,5 @@ def replay(
     from endo_pose_nav.replay import replay
 
     use_one_thread()
-    print(replay(bag, settings, out, smooth=smooth))
+    print(replay(bag, settings, out, smooth=smooth, greedy=True))
     print(f"Report: {out / 'report.html'}")

@@ -30,7 +30,7 @@ def time_replay(bag: Path, config: Config, out: Path) -> Timing:
             ticks.append(time.perf_counter())
 
     began = time.perf_counter()
-    replay(bag, config, out, timed)
+    replay(bag, config, out, timed, greedy=True)
     if len(ticks) < 2:
         raise NavError(f"{bag} has one frame; timing takes more.")
     further = ticks[-1] - ticks[0]

@@ -57,7 +57,8 @@ class Camera:
     def for_image(self, width: int, height: int) -> "Camera":
         """The camera of video that has been scaled since its calibration, and must have kept its shape."""
         if abs(width * self.height / (height * self.width) - 1) > 0.01:
-            raise BadMessageError(f"It is {width} x {height}, but the calibration is for {self.width} x {self.height}.")
+            sizes = f"Its shape is {width} x {height}, but the calibration is for {self.width} x {self.height}."
+            raise BadMessageError(sizes)
         return self.resized(width, height)
 
     def fitted(self, size: int) -> "Camera":

@@ -8,6 +8,7 @@ from endo_pose_nav.errors import NavError, listing
 from endo_pose_nav.geometry.poses import Array, inverse
 from endo_pose_nav.geometry.timeline import Timeline
 
+_SAME = np.eye(4)
 _STALE = 2.0  # s: a slowly published link holds its last value for this long
 
 
@@ -44,7 +45,8 @@ class FrameTree:
     def lookup(self, target: str, source: str, stamp: float) -> Array:
         """`target_from_source` at that time."""
         from_target, from_source = self._chains(target, source)
-        return inverse(self._product(from_target, stamp)) @ self._product(from_source, stamp)
+        down = self._product(from_source, stamp)
+        return inverse(self._product(from_target, stamp)) @ down if from_target else down
 
     def nearest_moving(self, target: str, source: str) -> str | None:
         """The child frame of the first moving link on the way from `source` to `target`."""
@@ -69,7 +71,7 @@ class FrameTree:
         return frames
 
     def _product(self, children: list[str], stamp: float) -> Array:
-        product = np.eye(4)
+        product = _SAME
         for child in children:
             parent, pose, history = self._links[child]
             if history and stamp != history.newest:
@@ -77,5 +79,5 @@ class FrameTree:
                     pose = motion.pose
                 elif abs(age := stamp - history.newest) > _STALE:
                     raise MissingTransformError(f"The transform {parent} -> {child} is {age:.1f} s old.")
-            product = pose @ product
+            product = pose if product is _SAME else pose @ product
         return product

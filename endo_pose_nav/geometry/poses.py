@@ -1,12 +1,15 @@
-"""Rigid transforms as 4 x 4 matrices, named `target_from_source`. Metres and radians; quaternions are xyzw."""
+"""Rigid transforms as 4 x 4 matrices, named `target_from_source`. Metres and radians; quaternions are xyzw.
+
+What runs for each sample or fit is written with plain numbers: on one pose that is several times faster than NumPy,
+SciPy or OpenCV, and it keeps the interpreter's lock.
+"""
 
 import math
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.spatial.transform import Rotation
 
 Array: TypeAlias = NDArray[Any]
 
@@ -23,63 +26,57 @@ def rigid(rotation: ArrayLike, position: ArrayLike) -> Array:
 
 def inverse(pose: Array) -> Array:
     """`source_from_target`, given `target_from_source`."""
-    return rigid(pose[:3, :3].T, -pose[:3, :3].T @ pose[:3, 3])
+    (a, b, c, x), (d, e, f, y), (g, h, i, z), _ = pose.tolist()
+    return _pose((a, d, g, b, e, h, c, f, i), -a * x - d * y - g * z, -b * x - e * y - h * z, -c * x - f * y - i * z)
 
 
-def from_row(row: ArrayLike) -> Array:
-    """Transforms from rows of x y z qx qy qz qw."""
-    row = np.array(row, float)
-    return rigid(Rotation.from_quat(row[..., 3:]).as_matrix(), row[..., :3])
+def from_row(row: Sequence[float] | Array) -> Array:
+    """The transform of x y z qx qy qz qw."""
+    return _pose(_matrix(*row[3:]), *row[:3])
 
 
 def to_row(pose: Array) -> Array:
-    """x y z qx qy qz qw of a transform. SciPy's conversion would take a twentieth of a frame's time."""
-    (a, b, c), (d, e, f), (g, h, i) = pose[:3, :3].tolist()
-    multiples = [  # each row is the quaternion times four times one of its components
-        [1 + a - e - i, b + d, c + g, h - f],
-        [b + d, 1 - a + e - i, f + h, c - g],
-        [c + g, f + h, 1 - a - e + i, d - b],
-        [h - f, c - g, d - b, 1 + a + e + i],
-    ]
-    largest = multiples[max(range(4), key=lambda n: multiples[n][n])]
-    return np.concatenate([pose[:3, 3], np.divide(largest, math.hypot(*largest))])
+    """x y z qx qy qz qw of a transform."""
+    return np.array([*pose[:3, 3].tolist(), *_quaternion(pose[:3, :3])])
 
 
-def is_pose(row: ArrayLike) -> bool:
+def is_pose(row: Sequence[float]) -> bool:
     """Whether x y z qx qy qz qw is finite, within a kilometre, and has a unit quaternion, give or take rounding."""
-    row = np.asarray(row, float)
-    return bool((np.abs(row) < 1e3).all() and abs(np.linalg.norm(row[3:]) - 1) < 0.02)
+    return math.hypot(*row[:3]) < 1e3 and abs(math.hypot(*row[3:]) - 1) < 0.02
 
 
 def exp(rotation_vector: ArrayLike) -> Array:
     """The rotation matrix of an axis scaled by its angle."""
-    return cv2.Rodrigues(np.array(rotation_vector, float))[0]
+    return np.array(_turn(*np.ravel(rotation_vector).tolist())).reshape(3, 3)
 
 
 def log(rotation: Array) -> Array:
     """The axis, scaled by the angle, of a rotation matrix."""
-    return cv2.Rodrigues(rotation)[0].ravel()
-
-
-def skew(v: Array) -> Array:
-    """The matrix that takes the cross product with `v`."""
-    return np.array([[0, -v[2], v[1]], [v[2], 0, -v[0]], [-v[1], v[0], 0]])
+    return np.array(_rotation_vector(rotation))
 
 
 def moved(pose: Array, step: Array) -> Array:
     """The pose after a shift `step[:3]` and a turn `step[3:6]`, both along its own axes."""
-    return pose @ rigid(exp(step[3:6]), step[:3])
+    numbers = step.tolist()
+    return pose @ _pose(_turn(*numbers[3:6]), *numbers[:3])
+
+
+def turned(pose: Array, about_parent: Array, about_own: Array) -> Array:
+    """The pose at the same position, after turns about its parent's axes and about its own."""
+    after = _pose(_turn(*about_parent.tolist()), 0, 0, 0) @ pose @ _pose(_turn(*about_own.tolist()), 0, 0, 0)
+    after[:3, 3] = pose[:3, 3]
+    return after
 
 
 def step_between(start: Array, end: Array) -> Array:
     """The step with which `moved(start, step)` is `end`."""
-    back = start[:3, :3].T
-    return np.concatenate([back @ (end[:3, 3] - start[:3, 3]), log(back @ end[:3, :3])])
+    between = inverse(start) @ end
+    return np.array([*between[:3, 3].tolist(), *_rotation_vector(between[:3, :3])])
 
 
 def separation(a: Array, b: Array, tolerances: Array) -> float:
     """How far two poses are apart, in units of a tolerance (6,) for each part of a step."""
-    return math.hypot(*(step_between(a, b) / tolerances))
+    return math.hypot(*(step_between(a, b) / tolerances).tolist())
 
 
 def both_axes(pose: Array) -> Array:
@@ -92,3 +89,45 @@ def both_axes(pose: Array) -> Array:
 def unit(vectors: Array) -> Array:
     """Vectors (..., 3) scaled to length one; zero stays zero."""
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-30)
+
+
+def _pose(r: tuple[float, ...], x: float, y: float, z: float) -> Array:
+    return np.array([*r[:3], x, *r[3:6], y, *r[6:], z, 0.0, 0.0, 0.0, 1.0]).reshape(4, 4)
+
+
+def _matrix(x: float, y: float, z: float, w: float) -> tuple[float, ...]:
+    """Row by row, for a quaternion of any length."""
+    s = 2 / (x * x + y * y + z * z + w * w)
+    return (
+        1 - s * (y * y + z * z), s * (x * y - z * w), s * (x * z + y * w),
+        s * (x * y + z * w), 1 - s * (x * x + z * z), s * (y * z - x * w),
+        s * (x * z - y * w), s * (y * z + x * w), 1 - s * (x * x + y * y),
+    )  # fmt: skip
+
+
+def _turn(x: float, y: float, z: float) -> tuple[float, ...]:
+    angle = math.hypot(x, y, z)
+    scale = math.sin(angle / 2) / angle if angle else 0.5
+    return _matrix(scale * x, scale * y, scale * z, math.cos(angle / 2))
+
+
+def _quaternion(rotation: Array) -> tuple[float, float, float, float]:
+    """It is found times its own largest component."""
+    (a, b, c), (d, e, f), (g, h, i) = rotation.tolist()
+    if a + e + i >= max(a, e, i):
+        x, y, z, w = h - f, c - g, d - b, 1 + a + e + i
+    elif a >= max(e, i):
+        x, y, z, w = 1 + a - e - i, b + d, c + g, h - f
+    elif e >= i:
+        x, y, z, w = b + d, 1 - a + e - i, f + h, c - g
+    else:
+        x, y, z, w = c + g, f + h, 1 - a - e + i, d - b
+    length = math.hypot(x, y, z, w)
+    return x / length, y / length, z / length, w / length
+
+
+def _rotation_vector(rotation: Array) -> tuple[float, float, float]:
+    x, y, z, w = _quaternion(rotation)
+    sine = math.hypot(x, y, z)
+    scale = math.copysign(2 * math.atan2(sine, abs(w)) / sine, w) if sine else 0.0
+    return scale * x, scale * y, scale * z

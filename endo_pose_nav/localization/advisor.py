@@ -77,13 +77,14 @@ class Advisor:
         """Render, ask for the offset, and move, some times over. The later poses are averaged."""
         with self._asking("daapnet", sight) as window:
             if window:
-                real, poses = window.picture(sight.frame.image), [start]
+                real, poses, known = window.picture(sight.frame.image), [start], Arrays()
                 for symmetry in SYMMETRIES[:passes]:
                     pose = poses[-1].copy()
                     pose[:3, 3] = self._wall.pushed_inside(pose[None, :3, 3], _WALL_MARGIN)[0]
                     view = self._renderer(window.view).render(pose)
                     pictures = np.stack([window.masked(view.image[..., [0, 0, 0]]), real])
-                    answer = self._relative("offset", pictures, Depth(window, view.depth), symmetry)
+                    answer = self._relative("offset", pictures, Depth(window, view.depth), symmetry, known)
+                    known = known or {"real_depth": answer["real_depth"][0]}  # of the first, which is not mirrored
                     poses.append(pose @ inverse(answer["second_from_first"]))
                 steps = [step_between(poses[-1], pose) for pose in poses[1 + passes // 2 :]]
                 masks = symmetry.undone().of_maps(answer["masks"])
@@ -97,14 +98,15 @@ class Advisor:
             return None
         with self._asking("depth", before):
             pictures = np.stack([depth.window.picture(sight.frame.image) for sight in (before, after)])
-            return pose @ inverse(self._relative("step", pictures, depth, SYMMETRIES[0])["second_from_first"])
+            return pose @ inverse(self._relative("step", pictures, depth, SYMMETRIES[0], {})["second_from_first"])
         return None
 
-    def _relative(self, question: str, pictures: Array, depth: Depth, symmetry: Symmetry) -> Arrays:
+    def _relative(self, question: str, pictures: Array, depth: Depth, symmetry: Symmetry, maps: Arrays) -> Arrays:
         known = np.where(depth.window.inside & np.isfinite(depth.cells), depth.cells, np.float32(0))
         given = {"pictures": symmetry.of_maps(pictures), "depth": symmetry.of_maps(known[None])[0]}
+        given |= {name: symmetry.of_maps(x) for name, x in maps.items()}
         answer = self._answer(question, given | {"lens": symmetry.of_lens(depth.window.lens)})
-        return answer | {"second_from_first": symmetry.undone().of_poses(answer["second_from_first"])}
+        return answer | {"second_from_first": symmetry.undone().of_poses(answer["second_from_first"].astype(float))}
 
     def _answer(self, question: str, given: Arrays) -> Arrays:
         if self._ask is None:

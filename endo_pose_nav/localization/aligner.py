@@ -10,7 +10,6 @@ from endo_pose_nav.localization import residuals
 from endo_pose_nav.localization.cues import Cue
 from endo_pose_nav.localization.fits import Fits, times
 from endo_pose_nav.localization.grids import FINE, MEDIUM, Pyramid
-from endo_pose_nav.localization.residuals import COLUMNS, CUE, LIGHT, WALL
 
 _SAMPLES = 300.0, 200.0, 150.0  # independent samples in each grid, which makes the covariance honest in simulation
 _OVERSHOOT = 1.3  # robust weights and the rays' aliasing make every step too short
@@ -33,7 +32,7 @@ class Aligner:
     def __init__(self, scene: Scene, pyramid: Pyramid, cues: Sequence[Cue]) -> None:
         self.scene, self.cues = scene, cues
         self._pyramid = pyramid
-        self._light_priors = [residuals.light_prior(cue.expected, cue.spread) for cue in cues]
+        self._lights = [residuals.light_prior(cue.expected, cue.spread)[1] for cue in cues]
 
     def start(self, poses: Array, prior_poses: Array, prior_walls: Array | float, prior_covariances: Array) -> Fits:
         """Fits that begin at `poses` (k, 4, 4), held to one prior or to one each."""
@@ -48,7 +47,7 @@ class Aligner:
             sharpness=np.zeros(k),
             axes=np.zeros((k, 3)),
             surprises=np.zeros(k),
-            lights=np.array([[mean for _, mean in self._light_priors]] * k),
+            lights=np.array([self._lights] * k),
             prior_poses=np.full((k, 4, 4), prior_poses),
             prior_walls=walls,
             prior_information=np.full((k, 7, 7), np.linalg.inv(prior_covariances)),
@@ -72,7 +71,8 @@ class Aligner:
         self._linearise(fits, level)
         covariance = np.linalg.inv(fits.information + _PROBE_PRIOR)
         variances, axes = np.linalg.eigh(covariance[:, :3, :3])
-        axis = np.pad(axes[:, :, -1], ((0, 0), (0, 4)))
+        axis = np.zeros((len(fits), 7))
+        axis[:, :3] = axes[:, :, -1]
         weakest = times(covariance, axis) / variances[:, -1:]  # all seven unknowns, for a unit step along the axis
 
         sides = (1, -1) if level == MEDIUM else (1, -1, 0)
@@ -100,19 +100,10 @@ class Aligner:
         hits = self.scene.cast(fits.poses, grid.rays)
         fits.information[:], fits.pull[:] = 0, 0
         for n, cue in enumerate(self.cues if level == FINE else self.cues[:1]):
-            (light_information, light_mean), samples = self._light_priors[n], _SAMPLES[level] * cue.trust * cue.open
-            linear = np.zeros((len(fits), COLUMNS))
-            linear[:, WALL], linear[:, LIGHT:CUE] = fits.walls, fits.lights[:, n]
-            sums, misfits = residuals.normal_equations(
-                *hits, *grid, cue.values[level], cue.setback, cue.expected, cue.spread, linear, samples
-            )
-            fits.lights[:, n] = linear[:, LIGHT:CUE]
-            pull = sums[:, :, CUE] - times(sums, linear)
-            light_pull = pull[:, LIGHT:CUE] + light_information * (light_mean - fits.lights[:, n])
-            # The cue's coefficients are of no interest: eliminate them.
-            coupling = sums[:, :LIGHT, LIGHT:CUE]
-            absorbed = coupling @ np.linalg.inv(sums[:, LIGHT:CUE, LIGHT:CUE] + np.diag(light_information))
-            fits.information += sums[:, :LIGHT, :LIGHT] - absorbed @ coupling.transpose(0, 2, 1)
-            fits.pull += pull[:, :LIGHT] - times(absorbed, light_pull)
+            samples = _SAMPLES[level] * cue.trust * cue.open
+            misfits = residuals.add_evidence(
+                *hits, *grid, cue.values[level], cue.setback, cue.expected, cue.spread, samples,
+                fits.walls, fits.lights, n, fits.information, fits.pull,
+            )  # fmt: skip
             if n == 0:
                 fits.misfits[:] = misfits

@@ -50,12 +50,17 @@ class Belief:
     lag_variance: float = 0.0
     cues: tuple[str, ...] = ()
     proposed: Array | None = None  # a step from the pose towards DaAPNet's proposal
+    spindle: Array | None = None  # as in `Correction`
 
     @property
     def shown(self) -> Correction | None:
         """The correction that is published."""
         hypothesis = self.hypotheses[0] if self.shows_leader else self.held
         return hypothesis.correction if hypothesis else None
+
+    def unknown(self, stamp: float) -> Correction:
+        """What is known without the video."""
+        return Correction.unknown(stamp, self.config.tracker, self.spindle)
 
     def predicted(self, stamp: float, motion: Motion) -> "Belief":
         """At a new frame, before it has been looked at."""
@@ -117,7 +122,7 @@ class Belief:
         if stamp - self.seen > limits.video_age_s:
             return self.lost(stamp, f"no usable video for over {limits.video_age_s:g} s", tracked)
         if not self.shown and (outside := self.scene.distance_outside(tracked[:3, 3]) / MM) > limits.bound_mm:
-            why = f"the tracker is {outside:.0f} mm from the airway: check the registration, the units and airway.space"
+            why = f"the tracker is {outside:.0f} mm from the airway: check the registration and airway.space"
             return self.lost(stamp, why, tracked)
         pose, covariance = self._published(stamp, motion)
         pose, doubt = pose if self.proposed is None else moved(pose, self.proposed), self.doubt
@@ -165,6 +170,8 @@ class Belief:
         for other in self.hypotheses[self.shows_leader :]:
             step = step_between(pose, other.correction.apply(tracked))
             covariance += math.exp(-other.penalty) / total * np.outer(step, step)
+        if self.spindle is not None:
+            return pose, covariance
         # A correction that has always been as small as its own error is mostly that error: the tracker is right.
         likely = np.diag(_SMALL**2 * (0.15 + self.size + self.size**2) / 6)
         return moved(pose, covariance @ np.linalg.solve(covariance + likely, step_between(pose, tracked))), covariance
@@ -184,7 +191,7 @@ class Belief:
         return pose, covariance
 
     def _unproven(self, stamp: float, tracked: Array) -> Array:
-        return Correction.unknown(stamp, self.config.tracker).uncertainty(tracked)[:6, :6]
+        return self.unknown(stamp).uncertainty(tracked)[:6, :6]
 
 
 def _named(hypotheses: Sequence[Hypothesis], like: Hypothesis) -> Hypothesis | None:

@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from endo_pose_nav.compiled import brief
 from endo_pose_nav.geometry.poses import MM, Array
 
 SIZE = 13
@@ -25,11 +26,7 @@ _RATE_DRIFT, _PHASE_DRIFT = 0.13, 0.28
 _SHAPE_DRIFT, _MIDDLE_DRIFT = 0.17, 0.1  # as shares of the breath's size, and in its directions
 _ONSET = 0.02 * MM, 0.025 * MM
 
-_QUARTER_TURN = np.kron([[0, -1], [1, 0]], np.eye(3))
-_SPIN = np.kron(np.diag([1.0, 2.0]), _QUARTER_TURN)
-_PARTS = np.array([np.kron(np.diag(one), turn) for one in np.eye(2) for turn in (np.eye(6), _QUARTER_TURN)])
-_OCTAVE = np.diag([2.0] + [1.0] * 12)[np.r_[0, 7:13, 1:7]]  # for when the second harmonic has become the breath
-_SHARES = np.diag([1, 1, _SECOND**2, _SECOND**2])[:, None, :, None]
+_OCTAVE = np.r_[0, 7:13, 1:7]  # the state's order once the second harmonic has become the breath
 
 
 def unknown() -> tuple[Array, Array]:
@@ -38,22 +35,42 @@ def unknown() -> tuple[Array, Array]:
     return np.append(_RATE, np.zeros(SIZE - 1)), np.append(_RATE_SPREAD, sizes)
 
 
+@brief
 def predicted(mean: Array, covariance: Array, dt: float, travel: float) -> tuple[Array, Array, Array, Array]:
     """The state `dt` later, its Jacobian and its added covariance; and the added covariance of the breath's middle."""
-    kept, angle = math.exp(-dt / _RATE_MEMORY), mean[0] * dt
-    weights = math.exp(-dt / _FADING) * np.array([f(n * angle) for n in (1, 2) for f in (math.cos, math.sin)])
-    turn = (weights @ _PARTS.reshape(4, -1)).reshape(SIZE - 1, SIZE - 1)
-    waves = turn @ mean[1:]
-    later = _SPIN @ waves  # their change with the phase
-    jacobian, noise = np.zeros((2, SIZE, SIZE))
-    jacobian[0, 0], jacobian[1:, 0], jacobian[1:, 1:] = kept, later * min(dt, 1), turn
+    kept, faded = math.exp(-dt / _RATE_MEMORY), math.exp(-dt / _FADING)
+    after, later = np.empty(SIZE), np.zeros(SIZE)  # the second is the first's change with the phase
+    jacobian, noise, middle = np.zeros((SIZE, SIZE)), np.zeros((SIZE, SIZE)), np.empty((3, 3))
+    after[0], jacobian[0, 0] = min(max(_RATE + kept * (mean[0] - _RATE), _RATES[0]), _RATES[1]), kept
+    for harmonic, first in enumerate(DISPLACEMENTS, 1):
+        cos, sin = faded * math.cos(harmonic * mean[0] * dt), faded * math.sin(harmonic * mean[0] * dt)
+        for now in range(first, first + 3):
+            ago = now + 3
+            after[now], after[ago] = cos * mean[now] - sin * mean[ago], sin * mean[now] + cos * mean[ago]
+            later[now], later[ago] = -harmonic * after[ago], harmonic * after[now]
+            jacobian[now, now], jacobian[now, ago], jacobian[ago, now], jacobian[ago, ago] = cos, -sin, sin, cos
+            jacobian[now, 0], jacobian[ago, 0] = later[now] * min(dt, 1), later[ago] * min(dt, 1)
 
-    first = waves[:6].reshape(2, 3)
-    stroke = (first.T @ first + covariance[1:4, 1:4] + covariance[4:7, 4:7]) * min(dt, _FADING)
-    shape = _SHAPE_DRIFT**2 * stroke + np.diag(_AXES**2 * (_ONSET[0] ** 2 * dt + _ONSET[1] ** 2 * travel / MM))
+    for i, j in np.ndindex(SIZE, SIZE):
+        noise[i, j] = _PHASE_DRIFT**2 * dt * later[i] * later[j]
     noise[0, 0] = _RATE_DRIFT**2 * _RATE_MEMORY / 2 * (1 - kept**2)
-    noise[1:, 1:] = _PHASE_DRIFT**2 * dt * later[:, None] * later + (_SHARES * shape[:, None]).reshape(12, 12)
-    mean = np.concatenate([[min(max(_RATE + kept * (mean[0] - _RATE), _RATES[0]), _RATES[1])], waves])
-    if waves[6:] @ waves[6:] > 1.5 * waves[:6] @ waves[:6] + _DEPTH**2 and 2 * mean[0] < _RATES[1]:
-        mean, jacobian, noise = _OCTAVE @ mean, _OCTAVE @ jacobian, _OCTAVE @ noise @ _OCTAVE.T
-    return mean, jacobian, noise, _MIDDLE_DRIFT**2 * stroke
+    for i, j in np.ndindex(3, 3):
+        stroke = (
+            after[1 + i] * after[1 + j]
+            + after[4 + i] * after[4 + j]
+            + covariance[1 + i, 1 + j]
+            + covariance[4 + i, 4 + j]
+        )
+        stroke *= min(dt, _FADING)
+        onset = (i == j) * _AXES[i] ** 2 * (_ONSET[0] ** 2 * dt + _ONSET[1] ** 2 * travel / MM)
+        middle[i, j] = _MIDDLE_DRIFT**2 * stroke
+        for first in range(1, SIZE, 3):
+            noise[first + i, first + j] += (_SHAPE_DRIFT**2 * stroke + onset) * (_SECOND**2 if first > 6 else 1.0)
+
+    if (after[7:] ** 2).sum() > 1.5 * (after[1:7] ** 2).sum() + _DEPTH**2 and 2 * after[0] < _RATES[1]:
+        old, old_jacobian, old_noise = after.copy(), jacobian.copy(), noise.copy()
+        for i, j in np.ndindex(SIZE, SIZE):
+            row, column = 1 + (i == 0), 1 + (j == 0)  # the rate doubles
+            after[i], jacobian[i, j] = row * old[_OCTAVE[i]], row * old_jacobian[_OCTAVE[i], j]
+            noise[i, j] = row * column * old_noise[_OCTAVE[i], _OCTAVE[j]]
+    return after, jacobian, noise, middle

@@ -1,12 +1,12 @@
 """Searching widely now and then: it brings new hypotheses, and says by how much the old ones win."""
 
 import math
-from dataclasses import replace
+from concurrent.futures import Executor, Future
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from endo_pose_nav.airway.scene import Scene
-from endo_pose_nav.config import Config
 from endo_pose_nav.geometry.poses import DEG, MM, Array, step_between
 from endo_pose_nav.localization import search
 from endo_pose_nav.localization.advisor import Advisor
@@ -35,60 +35,91 @@ _FLANK = 3.5  # the rise of the mismatch to another place along the tube, in sha
 _BEATEN = 0.05  # in mismatch
 
 
+@dataclass(frozen=True)
+class Case:
+    """One frame to be searched, with all that was believed of it. Nothing in it changes."""
+
+    belief: Belief  # before the frame
+    hypotheses: list[Hypothesis]  # that have just followed it
+    sight: Sight
+    aligner: Aligner
+    tracked: Array
+
+
 class Challenger:
     """Decides when to search, and around what."""
 
-    def __init__(self, config: Config, advisor: Advisor) -> None:
-        self._config, self._advisor = config, advisor
+    def __init__(self, advisor: Advisor, aside: Executor | None) -> None:
+        """A search takes as long as several frames. Given somewhere `aside` to run it, they need not wait."""
+        self._advisor, self._aside = advisor, aside
         self._searched, self._failures = -math.inf, 0
+        self._pending: tuple[Case, Future[list[Hypothesis]]] | None = None
 
-    def challenged(
-        self, belief: Belief, hypotheses: list[Hypothesis], sight: Sight, aligner: Aligner, tracked: Array
-    ) -> list[Hypothesis]:
-        """The hypotheses that have just followed this frame from `belief`, after a search if one is due."""
-        stamp = sight.frame.stamp
-        self._failures *= bool(belief.doubt)
-        if stamp - self._searched < self._interval(belief, hypotheses):
-            return hypotheses
+    def challenged(self, case: Case) -> list[Hypothesis]:
+        """The case's hypotheses, after a search if one is due and is not run aside."""
+        stamp = case.sight.frame.stamp
+        self._failures *= bool(case.belief.doubt)
+        if self._pending or stamp - self._searched < self._interval(case.belief, case.hypotheses):
+            return case.hypotheses
         self._searched, self._failures = stamp, self._failures + 1
+        if self._aside is None or not case.hypotheses:
+            return self._verdict(case, self._failures)
+        self._pending = case, self._aside.submit(self._verdict, case, self._failures)
+        return case.hypotheses
 
-        # What a once proven correction knows of the breath and the rotation outlasts a change of place.
-        prior, held = Correction.unknown(stamp, self._config.tracker), belief.held and belief.held.correction
-        if held and (self._failures % 4 or not belief.doubt):
-            prior = held.loosened(self._config.tracker.error_mm * MM, PATIENT_TURNS)
-        centre, former = prior.apply(tracked), held.apply(tracked) if held else tracked
-        firsts = [centre, *(h.fit.pose for h in hypotheses[:1])]
-        is_open = bool(belief.doubt) and not (hypotheses and hypotheses[0].is_proven)
-        if (is_open or len(hypotheses) != 1) and (proposal := self._advisor.proposal(sight, firsts[-1], _PASSES)):
-            firsts.append(proposal.pose)
-        covariance, slipped = prior.uncertainty(centre), bool(hypotheses) and hypotheses[0].has_slipped
-        starts, polish = _NEAR if slipped and not belief.doubt else _FEW, 2 if belief.doubt or slipped else 1
-        if self._config.single_frame:
-            starts, polish = _FEW, 3
-        elif not hypotheses or self._failures in (_LOST if not hypotheses[0].clarity else _OPEN if is_open else ()):
-            starts, polish = _MANY, 2 if hypotheses else 3
-        fits = search.search(aligner, firsts, centre, prior.wall, covariance, starts, polish)
-
-        usual = belief.usual or Usual.of(fits[0])
-        penalties = [search.cost(fit, max(fit.surprise, 1) if held else None) for fit in fits]
-        if hypotheses:
-            leader = hypotheses[0]
-            step = step_between(centre, leader.correction.apply(tracked))
-            own = search.cost(leader.fit, 1 if held else float(step @ np.linalg.solve(covariance[:6, :6], step)))
-            least = 0.5 if leader.is_proven else -1.0  # one frame does not unseat a proven leader
-            penalties = [max(min(leader.standing, _JUMP) + penalty - own, least) for penalty in penalties]
-        rivals = [
-            Hypothesis((stamp, n), prior.updated(tracked, fit)[0], fit, clarity, penalty, proven_mismatch=fit.mismatch)
-            for n, (fit, penalty) in enumerate(zip(fits, penalties, strict=True))
-            if (clarity := usual.clarity(fit)) >= CLEAR
+    def informed(self, belief: Belief) -> Belief:
+        """With the verdict of a search that has ended aside. The next frame ranks its rivals."""
+        if not self._pending or not self._pending[1].done():
+            return belief
+        (case, future), self._pending = self._pending, None
+        verdict, known = {h.name: h for h in future.result()}, {h.name for h in case.hypotheses}
+        if not belief.hypotheses:
+            return belief
+        lead = verdict[name].penalty if (name := case.hypotheses[0].name) in verdict else _JUMP
+        kept = [
+            replace(h, margin=new.margin, improves=new.improves, proven_mismatch=new.proven_mismatch)
+            if (new := verdict.get(h.name))
+            else h
+            for h in belief.hypotheses
         ]
-        fits += [h.fit for h in hypotheses]
-        unmoved = aligner.start(former[None], former, prior.wall, covariance)
+        rivals = [replace(h, penalty=h.penalty - lead) for h in verdict.values() if h.name not in known]
+        return replace(belief, hypotheses=(*kept, *rivals))
+
+    def _verdict(self, case: Case, failures: int) -> list[Hypothesis]:
+        belief, hypotheses, aligner, tracked = case.belief, case.hypotheses, case.aligner, case.tracked
+        # What a once proven correction knows of the breath and the rotation outlasts a change of place.
+        prior, held = belief.unknown(case.sight.frame.stamp), belief.held and belief.held.correction
+        if held and (failures % 4 or not belief.doubt):
+            prior = held.loosened(belief.config.tracker.error_mm * MM, PATIENT_TURNS)
+        priors = prior.over_rolls(tracked, hypotheses[0].fit.pose if hypotheses else tracked)
+        starts, polish = _effort(case, failures)
+        found = self._found(case, priors, starts, polish)
+
+        usual = belief.usual or Usual.of(found[0][1])
+        rivals = _rivals(case, found, usual, priors[0])
+        fits = [fit for _, fit in found] + [h.fit for h in hypotheses]
+        former = held.apply(tracked) if held else tracked
+        unmoved = aligner.start(former[None], former, prior.wall, priors[0].uncertainty(priors[0].apply(tracked)))
         aligner.improve(unmoved, FINE, 1)
         stay = unmoved.each()[0]._replace(pose=former)
         judged = [(h, _judged(h, fits, usual, aligner.scene, stay)) for h in ranked(hypotheses + rivals, tracked)]
         # A search nearby can take away from a margin, but cannot vouch for more.
         return [replace(new, margin=min(new.margin, old.margin)) if starts == _NEAR else new for old, new in judged]
+
+    def _found(self, case: Case, priors: list[Correction], starts: int, polish: int) -> list[tuple[Correction, Fit]]:
+        """The best fits, each with its prior. The first prior's also start from the leader and from DaAPNet."""
+        centres = [prior.apply(case.tracked) for prior in priors]
+        hints = [h.fit.pose for h in case.hypotheses[:1]]
+        if (_is_open(case) or len(case.hypotheses) != 1) and (
+            proposal := self._advisor.proposal(case.sight, (hints or centres)[0], _PASSES)
+        ):
+            hints.append(proposal.pose)
+        found = []
+        for n, (prior, centre) in enumerate(zip(priors, centres, strict=True)):
+            firsts, effort = ([centre], (_FEW, 1)) if n else ([centre, *hints], (starts, polish))
+            fits = search.search(case.aligner, firsts, centre, prior.wall, prior.uncertainty(centre), *effort)
+            found += [(prior, fit) for fit in fits]
+        return sorted(found, key=lambda pair: search.cost(pair[1]))[:5]
 
     def _interval(self, belief: Belief, hypotheses: list[Hypothesis]) -> float:
         if self._failures > _VAIN:
@@ -102,6 +133,42 @@ class Challenger:
             if leader.has_slipped:
                 return _SLIPPED
         return _IN_DOUBT if belief.doubt else _SURE
+
+
+def _is_open(case: Case) -> bool:
+    """Whether no place has won."""
+    return bool(case.belief.doubt) and not (case.hypotheses and case.hypotheses[0].is_proven)
+
+
+def _effort(case: Case, failures: int) -> tuple[int, int]:
+    """The number of starts, and of polishing steps."""
+    if case.belief.config.single_frame:
+        return _FEW, 3
+    if not case.hypotheses:
+        return _MANY, 3
+    leader, doubt = case.hypotheses[0], case.belief.doubt
+    if failures in (_LOST if not leader.clarity else _OPEN if _is_open(case) else ()):
+        return _MANY, 2
+    return _NEAR if leader.has_slipped and not doubt else _FEW, 2 if doubt or leader.has_slipped else 1
+
+
+def _rivals(case: Case, found: list[tuple[Correction, Fit]], usual: Usual, nearest: Correction) -> list[Hypothesis]:
+    """A hypothesis for each clear fit, with its odds against the leader, whose prior is `nearest`."""
+    tracked, held = case.tracked, case.belief.held
+    penalties = [search.cost(fit, max(fit.surprise, 1) if held else None) for _, fit in found]
+    if case.hypotheses:
+        leader, centre = case.hypotheses[0], nearest.apply(tracked)
+        step = step_between(centre, leader.correction.apply(tracked))
+        surprise = 1 if held else float(step @ np.linalg.solve(nearest.uncertainty(centre)[:6, :6], step))
+        own = search.cost(leader.fit, surprise)
+        least = 0.5 if leader.is_proven else -1.0  # one frame does not unseat a proven leader
+        penalties = [max(min(leader.standing, _JUMP) + penalty - own, least) for penalty in penalties]
+    stamp = case.sight.frame.stamp
+    return [
+        Hypothesis((stamp, n), prior.updated(tracked, fit)[0], fit, clarity, penalty, proven_mismatch=fit.mismatch)
+        for n, ((prior, fit), penalty) in enumerate(zip(found, penalties, strict=True))
+        if (clarity := usual.clarity(fit)) >= CLEAR
+    ]
 
 
 def _judged(hypothesis: Hypothesis, fits: list[Fit], usual: Usual, scene: Scene, stay: Fit) -> Hypothesis:

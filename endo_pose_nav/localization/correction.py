@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from endo_pose_nav.compiled import brief
 from endo_pose_nav.config import TrackerConfig
-from endo_pose_nav.geometry.poses import DEG, MM, Array, exp, rigid, skew, step_between
+from endo_pose_nav.geometry.poses import DEG, MM, Array, step_between, turned
 from endo_pose_nav.geometry.timeline import Motion
-from endo_pose_nav.localization import breathing
+from endo_pose_nav.localization import breathing, roll
 from endo_pose_nav.localization.fits import Fit
 
 # The state.
@@ -20,8 +21,9 @@ WALL = 12  # how much wider the living airway is than the wall that the aligner 
 BIAS = slice(13, 20)  # the aligner's error at this place, in its own standard deviations
 JITTER = slice(20, 26)  # the tracker's passing error, along and about the camera's axes
 BREATH = slice(26, 26 + breathing.SIZE)
-_SIZE = BREATH.stop
-_VECTORS = np.r_[SHIFT, SLOPE, BREATH.start + 1 : _SIZE]  # the parts that are positions in `ct`
+ROLL = slice(BREATH.stop, BREATH.stop + roll.SIZE)  # idle, unless the sensor does not measure it
+_SIZE = ROLL.stop
+_VECTORS = np.r_[SHIFT, SLOPE, BREATH.start + 1 : BREATH.stop]  # the parts that are positions in `ct`
 
 _POSITION = np.zeros((3, _SIZE))  # the camera's displacement in `ct`
 for _start in (SHIFT.start, *(BREATH.start + n for n in breathing.DISPLACEMENTS)):
@@ -29,6 +31,8 @@ for _start in (SHIFT.start, *(BREATH.start + n for n in breathing.DISPLACEMENTS)
 
 _CONSTANT = np.zeros((7, _SIZE))  # of the Jacobian
 _CONSTANT[3:6, MOUNT], _CONSTANT[:6, JITTER], _CONSTANT[6, WALL] = np.eye(3), np.eye(6), 1
+
+_NO_NOISE = np.zeros((7, 7))
 
 # Random walks: the variance after one second, and after one millimetre of travel.
 _DRIFT, _DEFORMING = np.zeros((2, 2, _SIZE))
@@ -65,16 +69,18 @@ class Correction:
     travel: float = 0.0  # in the last prediction
     deformation: float = 1.0  # how much this lung differs from its CT, as a factor on the variances of the drift
     upset: float = -math.inf  # when the patient last may have moved
+    spindle: Array | None = None  # `sensor_from_camera` of a sensor that does not measure its roll
 
     @classmethod
-    def unknown(cls, stamp: float, tracker: TrackerConfig) -> "Correction":
+    def unknown(cls, stamp: float, tracker: TrackerConfig, spindle: Array | None = None) -> "Correction":
         """No correction, and all the doubt that a registered tracker deserves."""
         mean, spread = np.zeros(_SIZE), np.full(_SIZE, _BIAS)
         spread[SHIFT], spread[SLOPE], spread[WALL] = tracker.error_mm * MM, _SLOPE, 0.2 * MM
         spread[TURN] = spread[MOUNT] = tracker.error_deg * DEG / np.sqrt(2)
         spread[JITTER] = np.repeat([tracker.noise_mm * MM, tracker.noise_deg * DEG], 3)
         mean[BREATH], spread[BREATH] = breathing.unknown()
-        return cls(stamp, mean, np.diag(spread**2), spread[JITTER] ** 2, np.eye(_SIZE))
+        spread[ROLL] = roll.SPREAD
+        return cls(stamp, mean, np.diag(spread**2), spread[JITTER] ** 2, np.eye(_SIZE), spindle=spindle)
 
     @property
     def wall(self) -> float:
@@ -88,42 +94,30 @@ class Correction:
 
     def apply(self, tracked: Array) -> Array:
         """The corrected `ct_from_camera`."""
-        x, rotation = self.mean, tracked[:3, :3]
-        jitter = x[JITTER]
-        position = tracked[:3, 3] + _POSITION @ x + rotation @ jitter[:3]
-        return rigid(exp(x[TURN]) @ rotation @ exp(x[MOUNT] + jitter[3:]), position)
+        if self.spindle is not None:
+            tracked = roll.rolled(tracked, self.spindle, self.mean[ROLL.start])
+        x, jitter = self.mean, self.mean[JITTER]
+        pose = turned(tracked, x[TURN], x[MOUNT] + jitter[3:])
+        pose[:3, 3] += _POSITION @ x + tracked[:3, :3] @ jitter[:3]
+        return pose
 
     def uncertainty(self, pose: Array) -> Array:
         """Covariance (7, 7) of the corrected pose along its own axes, and of the wall's offset."""
-        jacobian = _jacobian(pose)
-        return jacobian @ self.covariance @ jacobian.T
+        return _projected(self._jacobian(pose), self.covariance, _NO_NOISE)
 
     def predicted(self, stamp: float, motion: Motion) -> "Correction":
         """The belief at a later time, when the tracker has moved on."""
-        dt, here = max(stamp - self.stamp, 0.0), motion.pose[:3, 3] + _POSITION @ self.mean
+        dt, here = float(max(stamp - self.stamp, 0)), motion.pose[:3, 3] + _POSITION @ self.mean
         place = here if self.place is None else self.place
         way = (here - place) * -math.expm1(-dt / 0.3)
-        travel = math.hypot(*way)
+        travel = math.hypot(*way.tolist())
 
-        kept, steady = np.ones(_SIZE), np.zeros(_SIZE)  # parts that fade, and the variance at which they stay
-        kept[SLOPE], steady[SLOPE] = math.exp(-travel / _SLOPE_LENGTH), _SLOPE**2 * self.deformation
-        kept[BIAS], steady[BIAS] = math.exp(-travel / _BIAS_LENGTH - dt / _BIAS_TIME), _BIAS**2
-        kept[JITTER], missed = math.exp(-dt / _JITTER_TIME), _ACCELERATION * (motion.beyond + 0.05) ** 2 / 2
-        steady[JITTER] = self.noise * motion.noise * _JITTER_GAIN**2 + missed**2
-        transition = np.diag(kept)
-        transition[SHIFT, TURN] = -skew(way)  # a turned registration shifts the camera as it advances
-        np.fill_diagonal(transition[SHIFT, SLOPE], way @ motion.pose[:3, 2])
-        noise = np.diag(steady * (1 - kept**2) + (dt, travel / MM) @ (_DRIFT + self.deformation * _DEFORMING))
-
-        mean = transition @ self.mean
-        mean[BREATH], transition[BREATH, BREATH], noise[BREATH, BREATH], middle = breathing.predicted(
-            self.mean[BREATH], self.covariance[BREATH, BREATH], dt, travel
-        )
-        noise[SHIFT, SHIFT] += middle
-        if dt:
-            breath = motion.pose[:3, :3].T @ _POSITION[:, BREATH] @ (mean[BREATH] - self.mean[BREATH]) / dt
-            noise[SHIFT, SHIFT] += _heave(motion.pose, motion.velocity[:3] + breath) * min(dt, 0.1)
-        covariance = transition @ self.covariance @ transition.T + noise
+        breath = breathing.predicted(self.mean[BREATH], self.covariance[BREATH, BREATH], dt, travel)
+        transition, noise = _steps(dt, way, self.deformation, self.noise, motion.pose, motion.noise, motion.beyond)
+        if self.spindle is not None:
+            transition[ROLL, ROLL], noise[ROLL, ROLL] = roll.predicted(dt)
+        mean = _with_breath(self.mean, transition, noise, dt, motion.pose, motion.velocity, *breath)
+        covariance = _projected(transition, self.covariance, noise)
         return replace(
             self, stamp=self.stamp + dt, mean=mean, covariance=covariance, transition=transition, place=place + way,
             travel=travel,
@@ -134,6 +128,17 @@ class Correction:
         added = np.zeros(_SIZE)
         added[SHIFT], added[TURN] = shift**2, turn**2
         return replace(self, covariance=self.covariance + np.diag(added), place=None, upset=self.stamp)
+
+    def over_rolls(self, tracked: Array, likely: Array) -> list["Correction"]:
+        """Beliefs that a search can start from: this one, or else one for each roll, beginning with that pose's."""
+        if self.spindle is None or self.covariance[ROLL.start, ROLL.start] < roll.REACH**2:
+            return [self]
+        covariance = self.covariance.copy()
+        covariance[ROLL], covariance[:, ROLL] = 0, 0
+        covariance[ROLL, ROLL] = np.diag([roll.REACH, roll.SPREAD[1]]) ** 2
+        first = self.mean[ROLL.start] + roll.angle_between(self.apply(tracked), likely, self.spindle)
+        angles = first + np.arange(0, 2 * np.pi - 1e-6, 2 * roll.REACH)
+        return [replace(self, mean=np.r_[self.mean[: ROLL.start], a, 0], covariance=covariance) for a in angles]
 
     def updated(self, tracked: Array, fit: Fit, clarity: float = 1.0) -> tuple["Correction", float]:
         """The belief after a fit that counts for `clarity`, from 0 to 1; and the fit's squared Mahalanobis distance.
@@ -146,7 +151,7 @@ class Correction:
         asked = _UNITS * (axes @ (variances * (axes.T @ (fit.pull * _UNITS))))
         whiten = (axes / np.sqrt(variances + _LEAST_FIT_ERROR**2)) @ axes.T / _UNITS
         innovation = whiten @ (np.append(step_between(pose, fit.pose), fit.wall - self.wall) + asked) - self.mean[BIAS]
-        jacobian = whiten @ _jacobian(pose)
+        jacobian = whiten @ self._jacobian(pose)
         jacobian[:, BIAS] = np.eye(7)
 
         # In a plain tube, small errors in the fit's axis would pass for a triangulation of the depth along it.
@@ -157,7 +162,9 @@ class Correction:
         slope = after.mean[SLOPE]
         seen = min(_DEFORMATION[0] + slope @ slope / _SLOPE**2, _DEFORMATION[1])
         deformation = self.deformation + (seen - self.deformation) * min(self.travel / _DEFORMATION_LENGTH, 1)
-        return replace(after, deformation=deformation, place=None if distance > _OUTLIER else self.place), distance
+        return replace(
+            after, deformation=float(deformation), place=None if distance > _OUTLIER else self.place
+        ), distance
 
     def measured(
         self, jacobian: Array, innovation: Array, noise: Array, blind: Array | None = None
@@ -176,6 +183,15 @@ class Correction:
             self, mean=self.mean + gain @ innovation, covariance=self.covariance + change + change.T
         ), distance
 
+    def _jacobian(self, pose: Array) -> Array:
+        """How the corrected pose, along its own axes, and the wall's offset change with the state."""
+        jacobian = _CONSTANT.copy()
+        jacobian[:3] += pose[:3, :3].T @ _POSITION
+        jacobian[3:6, TURN] = pose[:3, :3].T
+        if self.spindle is not None:
+            jacobian[:6, ROLL.start] = roll.twist(self.spindle)
+        return jacobian
+
 
 def lasting_part(pose: Array) -> Array:
     """The matrix that gives the correction's shift and turn in `ct`, for a camera at that pose, without the breath."""
@@ -184,16 +200,63 @@ def lasting_part(pose: Array) -> Array:
     return matrix
 
 
-def _heave(pose: Array, velocity: Array) -> Array:
-    """The variance a second that the shift gains in a cough or a slide, given the velocity along the camera's axes."""
-    excess = pose[:3, :3] @ velocity * (1 - 1 / max(math.hypot(*(velocity / _BRISK)), 1))
-    excess *= _HEAVE / max(math.hypot(*excess), _HEAVE)
-    return (np.outer(excess, excess) + 0.1 * (excess @ excess) * np.eye(3)) * _HEAVE_TIME
+@brief
+def _steps(
+    dt: float, way: Array, deformation: float, sample: Array, pose: Array, share: float, beyond: float
+) -> tuple[Array, Array]:
+    """The transition and the added covariance of all but the breath and the roll, given a `sample`'s variances."""
+    transition, noise, travel = np.eye(_SIZE), np.zeros((_SIZE, _SIZE)), math.sqrt((way**2).sum())
+    for n in range(_SIZE):
+        kept, steady = 1.0, 0.0  # of parts that fade, with the variance at which they stay
+        if SLOPE.start <= n < SLOPE.stop:
+            kept, steady = math.exp(-travel / _SLOPE_LENGTH), _SLOPE**2 * deformation
+        elif BIAS.start <= n < BIAS.stop:
+            kept, steady = math.exp(-travel / _BIAS_LENGTH - dt / _BIAS_TIME), _BIAS**2
+        elif JITTER.start <= n < JITTER.stop:
+            kept, missed = math.exp(-dt / _JITTER_TIME), _ACCELERATION[n - JITTER.start] * (beyond + 0.05) ** 2 / 2
+            steady = sample[n - JITTER.start] * share * _JITTER_GAIN**2 + missed**2
+        transition[n, n], noise[n, n] = kept, steady * (1 - kept**2)
+        noise[n, n] += dt * (_DRIFT[0, n] + deformation * _DEFORMING[0, n])
+        noise[n, n] += travel / MM * (_DRIFT[1, n] + deformation * _DEFORMING[1, n])
+    for i in range(3):
+        j, k = (i + 1) % 3, (i + 2) % 3
+        transition[SHIFT.start + i, SLOPE.start + i] = (way * pose[:3, 2]).sum()
+        # A turned registration shifts the camera as it advances.
+        transition[SHIFT.start + i, TURN.start + j], transition[SHIFT.start + i, TURN.start + k] = way[k], -way[j]
+    return transition, noise
 
 
-def _jacobian(pose: Array) -> Array:
-    """How the corrected pose, along its own axes, and the wall's offset change with the state."""
-    jacobian = _CONSTANT.copy()
-    jacobian[:3] += pose[:3, :3].T @ _POSITION
-    jacobian[3:6, TURN] = pose[:3, :3].T
-    return jacobian
+@brief
+def _with_breath(
+    before: Array, transition: Array, noise: Array, dt: float, pose: Array, velocity: Array,
+    breath: Array, jacobian: Array, added: Array, middle: Array,
+) -> Array:  # fmt: skip
+    """Puts what `breathing.predicted` gives into the two matrices, and returns the predicted mean.
+
+    The shift also gains variance in a cough or a slide: a speed that the breath and the scope do not account for.
+    """
+    mean, first = transition @ before, BREATH.start
+    for i, j in np.ndindex(jacobian.shape):
+        mean[first + i], transition[first + i, first + j], noise[first + i, first + j] = (
+            breath[i],
+            jacobian[i, j],
+            added[i, j],
+        )
+    excess = np.zeros(3)
+    if dt:
+        breathed, own = _POSITION[:, BREATH] * (mean - before)[BREATH] / dt, velocity[:3].copy()
+        for i, j in np.ndindex(3, 3):
+            own[j] += pose[i, j] * breathed[i].sum()
+        beyond = 1 - 1 / max(math.sqrt(((own / _BRISK) ** 2).sum()), 1)
+        for i, j in np.ndindex(3, 3):
+            excess[i] += pose[i, j] * own[j] * beyond
+        excess = excess * (_HEAVE / max(math.sqrt((excess**2).sum()), _HEAVE))
+    for i, j in np.ndindex(3, 3):
+        heave = excess[i] * excess[j] + 0.1 * (excess**2).sum() * (i == j)
+        noise[SHIFT.start + i, SHIFT.start + j] += middle[i, j] + heave * _HEAVE_TIME * min(dt, 0.1)
+    return mean
+
+
+@brief
+def _projected(matrix: Array, covariance: Array, noise: Array) -> Array:
+    return matrix @ covariance @ matrix.T + noise

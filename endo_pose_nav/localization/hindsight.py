@@ -63,7 +63,7 @@ class Hindsight:
             if estimate.tracked is not None:
                 tracker.add(estimate.stamp, estimate.tracked)
         steps: list[_Step] = []
-        correction = self._last.updated if self._last else Correction.unknown(moments[0].estimate.stamp, config.tracker)
+        correction = self._last.updated if self._last else moments[-1].belief.unknown(moments[0].estimate.stamp)
         for row, (moment, witness, upset) in enumerate(zip(moments, witnesses, _upsets(witnesses), strict=True)):
             stamp = moment.estimate.stamp
             if moment.estimate.tracked is None or (motion := tracker.at(stamp, lag)) is None:
@@ -72,6 +72,7 @@ class Hindsight:
             if upset:
                 correction = predicted = predicted.loosened(upset * config.tracker.error_mm * MM, upset * PATIENT_TURNS)
             if witness:
+                correction = predicted = predicted.over_rolls(motion.pose, witness.fit.pose)[0]
                 correction, _ = predicted.updated(motion.pose, witness.fit, witness.clarity)
             steps.append(_Step(row, motion, predicted, correction, witness))
         return steps

@@ -1,8 +1,9 @@
 """From the drivers' messages to tracker samples in `ct` and frames with their camera."""
 
 import math
+from concurrent.futures import Executor, Future
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,13 +13,20 @@ from endo_pose_nav.geometry.camera import Camera
 from endo_pose_nav.geometry.frames import FrameTree, MissingTransformError
 from endo_pose_nav.geometry.orientation import Orientation
 from endo_pose_nav.geometry.poses import MM, Array, from_row
+from endo_pose_nav.localization.roll import Untwister
 from endo_pose_nav.localization.viewer import Frame
 from endo_pose_nav.recording import messages
 from endo_pose_nav.recording.calibration import read_calibration
-from endo_pose_nav.recording.images import REDUCTIONS, decode_image
+from endo_pose_nav.recording.images import decode_image
 
 _FINDS = {"ct_from_tracker": "register", "sensor_from_camera": "calibrate hand-eye"}
+_IDENTITY = np.eye(4).tobytes()
 _TOPIC_FIRST = 1.0  # s for which a pose on the topic overrules tf, since some drivers publish both
+
+
+class _Decoding(NamedTuple):
+    header: Any
+    pixels: Future[Array]
 
 
 class CameraInput:
@@ -30,8 +38,6 @@ class CameraInput:
         self._orientation = Orientation(config.camera.mirrored, config.camera.quarter_turns)
         self._published: Camera | None = read_calibration(Path(file).expanduser()) if file else None
         self._enough = math.inf if full_size else max(256, 4 * config.align.grid)  # pixels along a frame's shorter side
-        self._reduction = 1
-        self._checked: tuple[tuple[int, ...], Camera] | None = None
 
     @property
     def camera(self) -> Camera | None:
@@ -43,19 +49,16 @@ class CameraInput:
         if not self._from_file:
             self._published = messages.camera_of(message)
 
+    def ahead(self, message: Any, executor: Executor) -> Any:
+        """What stands for an image message while it is decoded in another thread."""
+        return _Decoding(message.header, executor.submit(decode_image, message, self._enough))
+
     def frame(self, message: Any) -> Frame:
         """Decode an image message. Video that was scaled since its calibration gets a scaled calibration."""
         if (camera := self._published) is None:
             raise BadMessageError("It came before any calibration.")
-        image = decode_image(message, self._reduction)
-        if (image.shape, camera) != self._checked:
-            height, width = decode_image(message).shape[:2]
-            camera.for_image(width, height)
-            exact = [r for r in REDUCTIONS if width % r == height % r == 0 and min(width, height) >= r * self._enough]
-            self._reduction = max(exact, default=1)
-            image = decode_image(message, self._reduction)
-            self._checked = image.shape, camera
-        camera = self._orientation.undone_in(camera.resized(image.shape[1], image.shape[0]))
+        image = message.pixels.result() if isinstance(message, _Decoding) else decode_image(message, self._enough)
+        camera = self._orientation.undone_in(camera.for_image(image.shape[1], image.shape[0]))
         return Frame(messages.stamp_of(message), self._orientation.undone(image), camera)
 
 
@@ -71,6 +74,9 @@ class TrackerInput:
         }
         self._configured = {key: from_row(row) for key, row in config.transforms if row}
         self._on_topic, self._unit = -math.inf, MM if config.tracker.units == "mm" else 1.0
+        self._untwister = None if config.tracker.measures_roll else Untwister()
+        self.reading = b""  # the latest sample, as the driver sent it
+        self.is_on_tf = False
 
     def is_sensor_link(self, message: Any) -> bool:
         """Whether a TransformStamped joins the sensor to another frame."""
@@ -87,12 +93,12 @@ class TrackerInput:
             return None
         pose = messages.pose_of(message, self._unit if not static and self.is_sensor_link(message) else 1.0)
         self._tree.add(messages.frame_of(message), child, pose, None if static else stamp)
-        if static or abs(stamp - self._on_topic) < _TOPIC_FIRST:
+        if static or child != self._tree.nearest_moving(frames.tracker, frames.sensor):
             return None
-        if child != self._tree.nearest_moving(frames.tracker, frames.sensor):
+        self.is_on_tf = True
+        if abs(stamp - self._on_topic) < _TOPIC_FIRST:
             return None
-        _require_seen(pose)
-        return self._tree.lookup(frames.tracker, frames.sensor, stamp)
+        return self._sample(pose, self._tree.lookup(frames.tracker, frames.sensor, stamp))
 
     def on_pose(self, message: Any) -> Array:
         """`tracker_from_sensor` from a message on the tracker's topic, whichever frame it is given in."""
@@ -102,9 +108,8 @@ class TrackerInput:
             tracker_from_frame = self._tree.lookup(self._frames.tracker, frame, stamp)
         except MissingTransformError as error:
             raise MissingTransformError(f"The tracker's poses are in {frame}. {error} Set frames.tracker.") from None
-        _require_seen(pose)
-        self._on_topic = stamp
-        return tracker_from_frame @ pose
+        sample, self._on_topic = self._sample(pose, tracker_from_frame @ pose), stamp
+        return sample
 
     def overrule(self, key: str, transform: Array) -> None:
         """Use this for one of the two links, as if it had been configured."""
@@ -127,8 +132,8 @@ class TrackerInput:
             return f"{error} Publish it on /tf_static, or set transforms.{key}; `{_FINDS[key]}` finds it."
         return ""
 
-
-def _require_seen(pose: Array) -> None:
-    """Some drivers send the identity when they have lost the sensor."""
-    if (pose == np.eye(4)).all():
-        raise BadMessageError("It is exactly the identity, which stands for a sensor out of range.")
+    def _sample(self, sent: Array, tracker_from_sensor: Array) -> Array:
+        if (reading := (sent + 0.0).tobytes()) == _IDENTITY:  # adding zero takes the sign off a zero
+            raise BadMessageError("It is exactly the identity, which stands for a sensor out of range.")
+        self.reading = reading
+        return self._untwister.next(tracker_from_sensor) if self._untwister else tracker_from_sensor

@@ -7,6 +7,7 @@ import numpy as np
 
 from endo_pose_nav.geometry.poses import DEG, Array, step_between
 from endo_pose_nav.geometry.timeline import Timeline
+from endo_pose_nav.localization import roll
 
 _PRIOR = 0.04  # s: standard deviation
 _MOST = 0.2  # s from the expected lag
@@ -41,13 +42,18 @@ class LagEstimator:
         """Of `lag`."""
         return 1 / (self._information + _PRIOR**-2)
 
-    def add(self, stamp: float, fit: Array, tracker: Timeline) -> None:
-        """Take a trusted fit, and learn from the earlier ones that the tracker has now passed."""
+    def add(self, stamp: float, fit: Array, tracker: Timeline, spindle: Array | None = None) -> None:
+        """Take a trusted fit, and learn from the earlier ones that the tracker has now passed.
+
+        With a `spindle`, as in `Correction`, the roll says nothing.
+        """
         self._fits.append((stamp, fit))
         while self._fits[0][0] < stamp - _HINDSIGHT - max(self._expected, 0):
             then, pose = self._fits.popleft()
             if (motion := tracker.at(then + self.lag)) is None:
                 continue
+            if spindle is not None:
+                pose = roll.rolled(pose, spindle, roll.angle_between(pose, motion.pose, spindle))
             spin = motion.velocity[3:]
             seen = np.array([step_between(motion.pose, pose)[3:] + self.lag * spin, spin]) / _NOISE
             dt, self._last = then - self._last, then

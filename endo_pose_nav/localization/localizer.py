@@ -2,6 +2,7 @@
 
 import copy
 import math
+from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import replace
 
@@ -18,7 +19,7 @@ from endo_pose_nav.localization.advisor import Advisor, Depth
 from endo_pose_nav.localization.aligner import Aligner
 from endo_pose_nav.localization.belief import Belief
 from endo_pose_nav.localization.bridge import Bridge
-from endo_pose_nav.localization.challenge import Challenger
+from endo_pose_nav.localization.challenge import Case, Challenger
 from endo_pose_nav.localization.clarity import CLEAR
 from endo_pose_nav.localization.cues import BlindError
 from endo_pose_nav.localization.estimate import VIDEO_ALONE, Estimate
@@ -39,10 +40,18 @@ _OPINION = 0.5
 class Localizer:
     """One thread may take the samples while another takes the frames: a sample never waits for the video."""
 
-    def __init__(self, scene: Scene, config: Config, relocalizations: int = 0, ask: Ask | None = None) -> None:
-        """Without `ask` there are no networks, and it works from the shading alone."""
-        self._config, self._ask = config, ask
-        self.wall = Scene(scene.surface.widened(config.airway.wall_offset_mm * MM))
+    def __init__(
+        self,
+        scene: Scene,
+        config: Config,
+        relocalizations: int = 0,
+        ask: Ask | None = None,
+        aside: Executor | None = None,
+    ) -> None:
+        """Without `ask` there are no networks, and it works from the shading alone. Searches run `aside`, if given."""
+        self._config, self._ask, self._aside = config, ask, None if config.single_frame else aside
+        self.spindle: Array | None = None  # for the caller to set: `sensor_from_camera`, if the sensor has 5 DOF
+        self.wall = Scene(scene.surface.widened(config.airway.wall_offset_mm * MM), greedy=scene.greedy)
         self._begin(relocalizations)
 
     def _begin(self, relocalizations: int) -> None:
@@ -57,7 +66,7 @@ class Localizer:
         self._forget_frames()
 
     def _forget_frames(self) -> None:
-        self._veto, self._challenger = Veto(self.advisor), Challenger(self._config, self.advisor)
+        self._veto, self._challenger = Veto(self.advisor), Challenger(self.advisor, self._aside)
         self._places = Places()
         self._bridge: Bridge | None = None
         self._depth_at = -math.inf
@@ -107,10 +116,11 @@ class Localizer:
         if self._config.single_frame:
             self._forget_frames()
         before = Belief(self.wall, self._config, lag=self._lag.lag) if self._config.single_frame else self.belief
+        before = before if before.spindle is self.spindle else replace(before, spindle=self.spindle)
         motion = self._tracker.at(frame.stamp, before.lag)
         if motion is None:
             return self._without_tracker(frame.stamp, frame)
-        belief, sight = before.predicted(frame.stamp, motion), None
+        belief, sight = self._challenger.informed(before).predicted(frame.stamp, motion), None
         try:
             sight = self._viewer.sight(frame, motion.pose)
             if not sight.is_repeat:
@@ -141,7 +151,7 @@ class Localizer:
     def _current(self) -> Belief:
         """Before the first frame, the video's age counts from the tracker's first sample."""
         belief = self.belief
-        return replace(belief, seen=self._began) if belief.seen == -math.inf else belief
+        return replace(belief, seen=self._began, spindle=self.spindle) if belief.seen == -math.inf else belief
 
     def _aligner(self, sight: View) -> Aligner:
         """Beside the shading, depth comes at its own rate: its errors hardly change from one frame to the next."""
@@ -156,7 +166,7 @@ class Localizer:
         dt, open_ = stamp - belief.fitted, aligner.cues[0].open
         hypotheses = follow(list(belief.hypotheses), aligner, motion, belief.usual, dt) if belief.usual else []
         if open_ >= OPEN:
-            hypotheses = self._challenger.challenged(belief, hypotheses, sight, aligner, tracked)
+            hypotheses = self._challenger.challenged(Case(belief, hypotheses, sight, aligner, tracked))
             if any(h.clarity > 3 * CLEAR for h in hypotheses):
                 self._viewer.palette.learn(stamp)
         cues, before = ("shading",) * self._config.cues.shading + self.advisor.cues, belief
@@ -168,7 +178,7 @@ class Localizer:
         if belief.doubt:
             return belief
         self._places.remember(hypotheses[0].correction, hypotheses[0].fit.pose)
-        self._lag.add(stamp, hypotheses[0].fit.pose, self._tracker)
+        self._lag.add(stamp, hypotheses[0].fit.pose, self._tracker, self.spindle)
         return replace(belief, lag=self._lag.lag, lag_variance=self._lag.variance)
 
     def _averaged(self, belief: Belief, sight: View, tracked: Array) -> Belief:
@@ -189,7 +199,11 @@ class Localizer:
         if frame:
             self.belief = replace(belief, seen=stamp, doubt="the tracker is silent or too late for the video")
         if bridge is None or stamp - bridge.began > limit:
-            return belief.lost(stamp, "no tracker pose at the video's stamps")
+            gap = self._tracker.newest - stamp
+            clocks = f": they are {abs(gap):.3g} s from the tracker's; stamp both on one clock" * (
+                10 < abs(gap) < math.inf
+            )
+            return belief.lost(stamp, f"no tracker pose at the video's stamps{clocks}")
         if frame:
             with suppress(BlindError):
                 sight = self._viewer.sight(frame, None)

@@ -9,6 +9,7 @@ import numba
 import numpy as np
 
 from endo_pose_nav.airway.renderer import DIFFUSE
+from endo_pose_nav.compiled import loop
 from endo_pose_nav.geometry.poses import Array
 
 WALL, LIGHT, CUE = 6, 7, 14
@@ -18,34 +19,44 @@ _FAR = 0.25  # m: stands for a ray that meets nothing
 _WALL_ROUGHNESS = 1e-3  # m: rows that a misplaced wall would change the most count the least
 _OUTLIER = 1.5  # mean residuals
 
-_compiled = numba.njit(cache=True, nogil=True, fastmath={"contract", "reassoc", "arcp", "nsz"}, error_model="numpy")
 
-
-@_compiled
-def normal_equations(
+@loop
+def add_evidence(
     ranges: Array, normals: Array, index: Array, rays: Array, duals: Array,
-    values: Array, setback: float, expected: Array, spread: Array, linear: Array, samples: float,
-) -> tuple[Array, Array]:  # fmt: skip
-    """For each of k poses: the weighted sum of the rows' outer products, and the share of the cue left unexplained.
+    values: Array, setback: float, expected: Array, spread: Array, samples: float,
+    walls: Array, lights: Array, cue: int, information: Array, pull: Array,
+) -> Array:  # fmt: skip
+    """For each of k poses, add to the last two what one cue says, and return the share of it left unexplained.
 
-    `linear` (k, 16) holds the wall's offset and the cue's coefficients; the coefficients are updated in place.
-    Neighbouring rows share their errors, so all of them together count as `samples` independent ones.
+    Its coefficients, `lights[:, cue]`, are updated in place. Neighbouring rows share their errors, so all of them
+    together count as `samples` independent ones.
     """
-    sums = np.zeros((len(ranges), COLUMNS, COLUMNS))
-    misfits = np.ones(len(ranges))
+    misfits, (light_information, light_mean) = np.ones(len(ranges)), light_prior(expected, spread)
     for k in range(len(ranges)):
-        cells = _cells(ranges[k], normals[k], index, rays, duals, values, setback, linear[k])
+        linear = np.zeros(COLUMNS)
+        linear[WALL], linear[CUE] = walls[k], -1
+        for n in range(CUE - LIGHT):
+            linear[LIGHT + n] = lights[k, cue, n]
+        cells = _cells(ranges[k], normals[k], index, rays, duals, values, setback, linear)
         rows = _differences(_blurred(cells, index), index)
         if len(rows) < 4 * COLUMNS:
             continue
-        total, _ = _weighted_sum(rows[:: 1 + 2 * (len(rows) // 1500)].copy(), linear[k], samples)
-        linear[k, LIGHT:CUE] = _best_light(total, linear[k, WALL], expected, spread)
-        sums[k], scale = _weighted_sum(rows, linear[k], samples)
-        misfits[k] = scale / (np.abs(rows[:, CUE]).mean() + 1e-9)
-    return sums, misfits
+        total, _ = _weighted_sum(rows[:: 1 + 2 * (len(rows) // 1500)].copy(), linear, samples)
+        system = _without_lights(total, linear, light_information, light_mean)
+        for n in range(CUE - LIGHT):
+            linear[LIGHT + n] += system[LIGHT + n, CUE]
+            lights[k, cue, n] = linear[LIGHT + n]
+        total, scale = _weighted_sum(rows, linear, samples)
+        system = _without_lights(total, linear, light_information, light_mean)
+        for i in range(LIGHT):
+            pull[k, i] += system[i, CUE]
+            for j in range(LIGHT):
+                information[k, i, j] += system[i, j]
+        misfits[k] = scale / (_mean_size(rows[:, CUE]) + 1e-9)
+    return misfits
 
 
-@_compiled
+@loop
 def _cells(
     ranges: Array, normals: Array, index: Array, rays: Array, duals: Array, values: Array, setback: float, linear: Array
 ) -> Array:
@@ -101,7 +112,7 @@ def _slope(model: Array, ranges: Array, before: int, here: int, after: int, near
     return (model[after] - model[before]) / (2 if before != here and after != here else 1), near
 
 
-@_compiled
+@loop
 def _blurred(cells: Array, index: Array) -> Array:
     """A 1-2-1 blur over the valid cells, which widens the reach of a step and hides the rays' aliasing."""
     last = len(index) - 1
@@ -121,7 +132,7 @@ def _blurred(cells: Array, index: Array) -> Array:
     return cells
 
 
-@_compiled
+@loop
 def _differences(cells: Array, index: Array) -> Array:
     rows = np.empty((2 * len(cells), COLUMNS), np.float32)
     count = 0
@@ -137,13 +148,12 @@ def _differences(cells: Array, index: Array) -> Array:
     return rows[:count]
 
 
-@_compiled
+@loop
 def _weighted_sum(rows: Array, linear: Array, samples: float) -> tuple[Array, float]:
     """The rows' outer products under Cauchy weights, in units of the residuals' variance; and the residuals' scale."""
     coefficients = linear.astype(np.float32)
-    coefficients[CUE] = -1
     residuals = rows @ coefficients
-    scale = np.abs(residuals).mean() + 1e-4
+    scale = _mean_size(residuals) + 1e-4
     weighted = np.empty_like(rows)
     for n in range(len(rows)):
         variance = scale**2 + (_WALL_ROUGHNESS * rows[n, WALL]) ** 2
@@ -154,16 +164,39 @@ def _weighted_sum(rows: Array, linear: Array, samples: float) -> tuple[Array, fl
     return (weighted.T @ rows).astype(np.float64) * (samples / len(rows)), scale
 
 
-@_compiled
+@loop
 def light_prior(expected: Array, spread: Array) -> tuple[Array, Array]:
     """Information and mean of all the cue's coefficients: the vignette is almost free."""
     information, mean = np.full(CUE - LIGHT, 0.1), np.zeros(CUE - LIGHT)
-    information[:3], mean[:3] = spread**-2, expected
+    for n in range(3):
+        information[n], mean[n] = spread[n] ** -2, expected[n]
     return information, mean
 
 
-@_compiled
-def _best_light(total: Array, wall: float, expected: Array, spread: Array) -> Array:
-    information, mean = light_prior(expected, spread)
-    pull = total[LIGHT:CUE, CUE] - total[LIGHT:CUE, WALL] * wall + information * mean
-    return np.linalg.solve(total[LIGHT:CUE, LIGHT:CUE] + np.diag(information), pull)
+@loop
+def _without_lights(total: Array, linear: Array, information: Array, mean: Array) -> Array:
+    """The normal equations of a step from `linear`, with their right side in column CUE and the coefficients gone.
+
+    The coefficients' own rows then hold their best step if nothing else moves.
+    """
+    system = total[:CUE].copy()
+    for i in range(CUE):
+        system[i, CUE] = -(total[i] * linear).sum()
+    for n in range(LIGHT, CUE):
+        system[n, n] += information[n - LIGHT]
+        system[n, CUE] += information[n - LIGHT] * (mean[n - LIGHT] - linear[n])
+    for n in range(LIGHT, CUE):
+        row = system[n] / system[n, n]
+        for i in range(CUE):
+            factor = system[i, n] - (i == n)
+            for j in range(COLUMNS):
+                system[i, j] -= factor * row[j]
+    return system
+
+
+@loop
+def _mean_size(values: Array) -> float:
+    total = 0.0
+    for value in values:
+        total += abs(value)
+    return total / len(values)

@@ -24,6 +24,7 @@ class Offset(NamedTuple):
     motion: Motion  # `real_from_virtual`
     depths: list[Tensor]  # of the virtual picture, at each scale
     masks: Tensor  # (B, 2, H, W) attention on the virtual and on the real picture
+    real_depth: Tensor  # at the finest scale
 
 
 def _layers(*widths: int, bias: float | None = None) -> nn.Sequential:
@@ -98,15 +99,26 @@ class Daapnet(nn.Module):
         self.scale_head = ScaleHead(width, len(design.scale)) if scaled else None
         self.pose_net = pose_net(3, design)
 
-    def forward(self, virtual: Tensor, real: Tensor, lens: Tensor, known_depth: Tensor | None = None) -> Offset:
-        """Pictures (B, 3, H, W) from 0 to 1. The CT's depth (B, 1, H, W), if given, serves the flow head."""
+    def forward(
+        self,
+        virtual: Tensor,
+        real: Tensor,
+        lens: Tensor,
+        known_depth: Tensor | None = None,
+        real_depth: Tensor | None = None,
+    ) -> Offset:
+        """Pictures (B, 3, H, W) from 0 to 1. The CT's depth (B, 1, H, W), if given, serves the flow head.
+
+        The `real_depth` of an earlier call on the same real pictures is not computed again.
+        """
         images = torch.cat([virtual, real])
         inputs, inside = levelled(images), lit(images)
-        depths = self.depth_net(inputs)
+        depths = self.depth_net(inputs if real_depth is None else inputs[: len(virtual)])
+        both = depths[0] if real_depth is None else torch.cat([depths[0], real_depth])
         masks, attended = inside, None
         if self.attention is not None:
             side = self.design.widths.attention_pixels or images.shape[-1]
-            depth, seen = (F.interpolate(x, side, mode="bilinear") for x in (depths[0], inside))
+            depth, seen = (F.interpolate(x, side, mode="bilinear") for x in (both, inside))
             masks, attended = self.attention((depth / typical(depth, seen)).log() * seen)
             masks = F.interpolate(masks, images.shape[2:], mode="bilinear") * inside
         depths = [depth[: len(virtual)] for depth in depths]
@@ -115,4 +127,4 @@ class Daapnet(nn.Module):
         motion = self.pose_net(*(inputs * masks).chunk(2), known_depth, lens)
         if self.scale_head is not None and attended is not None:
             motion = motion._replace(vector=lie.in_units(motion.vector, self.scale_head(attended[: len(virtual)])))
-        return Offset(motion, depths, torch.cat(masks.chunk(2), 1))
+        return Offset(motion, depths, torch.cat(masks.chunk(2), 1), both[len(virtual) :])

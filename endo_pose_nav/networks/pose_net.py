@@ -136,4 +136,12 @@ def solve(flow: Flow) -> Tensor:
     slopes = torch.cat([rows, torch.linalg.cross(points, rows)], -1).flatten(1, 3)
     misses = (rows * points).sum(-1).flatten(1)[..., None]
     information = slopes.mT @ slopes + _DAMPING * torch.eye(6, device=seen.device)
-    return -torch.linalg.solve_ex(information, slopes.mT @ misses)[0][..., 0]
+    return -_solved(information, slopes.mT @ misses)
+
+
+def _solved(matrix: Tensor, vector: Tensor) -> Tensor:
+    """Gauss-Jordan for a positive definite (B, n, n) and (B, n, 1), since ONNX has no solver."""
+    both, eye = torch.cat([matrix, vector], -1), torch.eye(matrix.shape[-1], device=matrix.device)
+    for n in range(matrix.shape[-1]):
+        both = both - (both[:, :, n, None] - eye[:, n, None]) * both[:, n, None] / both[:, n, n, None, None]
+    return both[..., -1]

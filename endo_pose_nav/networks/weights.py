@@ -15,11 +15,12 @@ from endo_pose_nav.errors import NavError, existing, one_line
 from endo_pose_nav.files import replace_file
 from endo_pose_nav.networks.daapnet import Daapnet
 from endo_pose_nav.networks.designs import DaapnetDesign, PrismDesign
+from endo_pose_nav.networks.locating import weights_file
 from endo_pose_nav.networks.prism import Prism
 
-SHIPPED = Path(__file__).with_name("shipped")
 FORMAT = "1"
 NAMES = {Prism: "prism", Daapnet: "daapnet"}
+KINDS: dict[str, Any] = {name: kind for kind, name in NAMES.items()}
 DESIGNS: dict[type, Any] = {Prism: PrismDesign, Daapnet: DaapnetDesign}
 
 Network = TypeVar("Network", Prism, Daapnet)
@@ -46,18 +47,10 @@ def save_weights(network: Prism | Daapnet, path: Path, trained: dict[str, object
     replace_file(path, save(tensors, notes | {"trained": json.dumps(trained)}))
 
 
-def _file(name: str, path: Path) -> Path:
-    """A run that trained only the other network leaves this one as shipped."""
-    if not path.is_dir():
-        return path
-    has_other = any((path / f"{other}.safetensors").exists() for other in NAMES.values())
-    return (SHIPPED if has_other and not any(path.glob(f"{name}.*")) else path) / f"{name}.safetensors"
-
-
 def load_weights(kind: type[Network], path: Path | None = None) -> Network:
     """The network that a file describes, or the file of its name in a folder; by default the shipped one."""
     name = NAMES[kind]
-    path = _file(name, (path or SHIPPED).expanduser())
+    path = weights_file(name, path)
     tensors, notes = read_tensors(path, "weights file")
     if notes.get("network") != name:
         raise NavError(

@@ -42,7 +42,7 @@ def run_demo(bag_path: Path, config: Config, out: Path, domain: int | None) -> s
         raise NavError("The demo reports on /tf, so it needs output.broadcast_tf=true.")
     outdated_by_a_run(out)  # a refusal must not wait for the end of the run
     # With alignment off, a navigator just reads the frames and the tracker; and it finds a bad bag before the run does.
-    reading = config.model_copy(update={"align": config.align.model_copy(update={"enabled": False})})
+    reading = config.changed({"align.enabled": False})
     with read_bag(bag_path) as bag:
         scene, ask = Scene(load_surface(config.airway)), local_networks(config)
         reader = Navigator(scene, reading)

@@ -25,7 +25,6 @@ class InferenceNode(Stage):
     def prepare(self) -> None:
         """Load the weights."""
         self._runtime = Runtime(self.config.networks, self.config.cues)
-        self._runtime.warm_up()
 
     def start(self) -> str:
         """Offer the service."""
@@ -36,7 +35,7 @@ class InferenceNode(Stage):
 
     def health(self) -> Health:
         """The device, the weights, and how long the latest answers took."""
-        weights = {f"{cue} weights": name for cue, name in self._runtime.fingerprints.items()}
+        weights = {f"{cue} weights": name for cue, name in self._runtime.digests.items()}
         level = DiagnosticStatus.ERROR if self._failure else DiagnosticStatus.OK
         return level, self._failure or "ready", {"device": self._runtime.device, **weights, **self._took}
 
@@ -44,7 +43,7 @@ class InferenceNode(Stage):
         began = time.perf_counter()
         try:
             response.tensors = packed(self._runtime.answer(request.question, unpacked(request)))
-        except (NoAnswerError, SafetensorError, LookupError, TypeError, ValueError) as error:  # or a malformed question
+        except (NoAnswerError, SafetensorError) as error:
             response.error = one_line(error)
         if request.question != "pixels":
             self._failure = response.error

@@ -1,5 +1,6 @@
 """Subscriptions to the drivers' topics that follow what is really published."""
 
+import time
 from collections.abc import Callable, Collection
 from functools import partial
 from importlib import import_module
@@ -11,9 +12,12 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from endo_pose_nav.config import Config
 from endo_pose_nav.errors import listing
 from endo_pose_nav.nodes import topics
-from endo_pose_nav.recording.topics import input_kinds
+from endo_pose_nav.recording import messages
+from endo_pose_nav.recording.topics import KINDS, SENSORS, chosen_topics, configured_topic, role_of, stand_in
 
 _PLUMBING = ("/parameter_events", "/rosout", "/diagnostics", "/transition_event")
+_START_UP = 3.0  # s that drivers get, before another topic stands in for theirs
+_SILENCE = 1.0  # s
 
 
 def message_class(kind: str) -> Any:
@@ -39,48 +43,71 @@ class Listener:
         self, node: Node, config: Config, callback: Callable[[str, str, Any], None], *, raw: bool = False
     ) -> None:
         """The callback gets the topic, the role and the message. With `raw` it gets bytes, reliably where offered."""
-        self._node, self._inputs, self._callback, self._raw = node, input_kinds(config), callback, raw
+        self._node, self._config, self._callback, self._raw = node, config, callback, raw
         self._subscriptions: dict[str, Any] = {}
+        self._began = time.monotonic()
+        self._heard: dict[str, tuple[str, float]] = {}  # by role: the latest message's topic, and when it came
         self.kinds: dict[str, str] = {}  # by topic
 
-    def refresh(self, roles: Collection[str] = ("image", "camera_info", "tracker", "tf", "tf_static")) -> None:
-        """Bring the subscriptions into line with the graph. Call it several times a second."""
-        offers = {
-            topic: [o for o in self._node.get_publishers_info_by_topic(topic) if o.topic_type in kinds]
-            for topic, (role, kinds) in self._inputs.items()
-            if role in roles
-        }
-        wanted, served = {}, set()
-        for topic, offered in offers.items():
-            role, kinds = self._inputs[topic]
-            if role not in served and (offered or not self._raw or topic in self.kinds):
-                kind = offered[0].topic_type if offered else self.kinds.get(topic, kinds[0])
-                wanted[topic] = kind, self._qos(topic, role, [offer.qos_profile for offer in offered])
-            if offered:
-                served.add(role)
+    def refresh(self, roles: Collection[str] = KINDS, guessed: Collection[str] = SENSORS) -> None:
+        """Bring the subscriptions into line with the graph. Call it a few times a second.
+
+        A topic that stands in for one of the `guessed` roles is kept until it ends, or the configured one appears.
+        """
+        config, guessed = self._config, guessed if time.monotonic() - self._began > _START_UP else ()
+        expected = {configured_topic(config, role): role for role in KINDS}
+        offers = self._offers({*expected, configured_topic(config, "image", messages.COMPRESSED_IMAGE), *self.kinds})
+        chosen = chosen_topics(_kinds(offers), config, guessed)
+        if any(role in roles and role not in chosen for role in guessed):
+            graph = self._node.get_topic_names_and_types()
+            offers |= self._offers({topic for topic, (kind, *_) in graph if role_of(topic, kind)} - offers.keys())
+            chosen = chosen_topics(_kinds(offers), config, guessed) | chosen
+
+        wanted = {}
+        for topic, role in expected.items():
+            if role in roles and role in chosen:
+                offered = [offer for offer in offers[chosen[role]] if offer.topic_type in KINDS[role]]
+                qos = matching_qos(role, [offer.qos_profile for offer in offered], lossless=self._raw)
+                wanted[chosen[role]] = role, offered[0].topic_type, qos
+            elif role in roles and topic in self.kinds:
+                wanted[topic] = role, self.kinds[topic], self._subscriptions[topic].qos_profile
+            elif role in roles and not self._raw:  # so that a driver that starts late loses nothing
+                wanted[topic] = role, KINDS[role][0], matching_qos(role, [], lossless=False)
 
         for topic, subscription in list(self._subscriptions.items()):
-            if wanted.get(topic) != (self.kinds[topic], subscription.qos_profile):
+            if topic not in wanted or wanted[topic][1:] != (self.kinds[topic], subscription.qos_profile):
                 self._node.destroy_subscription(self._subscriptions.pop(topic))
                 del self.kinds[topic]
-        for topic, (kind, qos) in wanted.items():
+        for topic, (role, kind, qos) in wanted.items():
             if topic not in self._subscriptions:
-                callback = partial(self._callback, topic, self._inputs[topic][0])
-                self.kinds[topic] = kind
+                if note := stand_in(config, role, topic):
+                    self._node.get_logger().warning(note)
+                self.kinds[topic], callback = kind, partial(self._take, topic, role)
                 self._subscriptions[topic] = self._node.create_subscription(
                     message_class(kind), topic, lambda message, call=callback: call(message), qos, raw=self._raw
                 )
 
+    def silent(self, roles: Collection[str]) -> str:
+        """Which of those inputs have come, but not lately."""
+        ages = [(topic, time.monotonic() - then) for role, (topic, then) in self._heard.items() if role in roles]
+        return " ".join(f"{topic} has been silent for {age:.0f} s." for topic, age in ages if age > _SILENCE)
+
     def close(self) -> None:
         """Unsubscribe from everything."""
-        self.refresh(())
+        self.refresh((), ())
 
     def published(self) -> str:
         """What other nodes publish, for a message about a missing topic."""
         names = (name for name, _ in self._node.get_topic_names_and_types() if self._node.count_publishers(name))
         return listing(name for name in names if not name.endswith(_PLUMBING) and "/navigation/" not in name)
 
-    def _qos(self, topic: str, role: str, offered: list[QoSProfile]) -> QoSProfile:
-        if not offered and topic in self._subscriptions:
-            return self._subscriptions[topic].qos_profile
-        return matching_qos(role, offered, lossless=self._raw)
+    def _take(self, topic: str, role: str, message: Any) -> None:
+        self._heard[role] = topic, time.monotonic()
+        self._callback(topic, role, message)
+
+    def _offers(self, names: Collection[str]) -> dict[str, list[Any]]:
+        return {topic: self._node.get_publishers_info_by_topic(topic) for topic in names}
+
+
+def _kinds(offers: dict[str, list[Any]]) -> dict[str, str]:
+    return {topic: offered[0].topic_type for topic, offered in offers.items() if offered}

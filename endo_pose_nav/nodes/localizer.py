@@ -2,6 +2,7 @@
 
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticStatus
@@ -20,6 +21,7 @@ from endo_pose_nav.nodes.outputs import Outputs
 from endo_pose_nav.nodes.registrar import Registrar
 from endo_pose_nav.nodes.running import spin
 from endo_pose_nav.nodes.worker import Worker
+from endo_pose_nav.recording.topics import SENSORS
 
 _SILENCE = 0.25  # s without a pose, after which the status says lost
 _PATIENCE = 0.5  # s: unlike replay, the node may wait for a slow tracker driver
@@ -37,6 +39,7 @@ class LocalizerNode(AirwayStage):
     def __init__(self) -> None:
         self._relocalizations = 0
         self._asker: Asker | None = None
+        self._searches = ThreadPoolExecutor(1, "search")
         super().__init__("localizer")
 
     def prepare(self) -> None:
@@ -45,7 +48,12 @@ class LocalizerNode(AirwayStage):
         self._asker = self._asker or Asker(self)
         self._asker.timeout = self.config.networks.timeout_s
         self._navigator = Navigator(
-            self.scene, self.config, ask=self._asker.ask, patience=_PATIENCE, relocalizations=self._relocalizations
+            self.scene,
+            self.config,
+            ask=self._asker.ask,
+            aside=self._searches,
+            patience=_PATIENCE,
+            relocalizations=self._relocalizations,
         )
         self._navigator.warm_up()
 
@@ -62,7 +70,7 @@ class LocalizerNode(AirwayStage):
         self.at_stop(self.destroy_service, self.create_service(Trigger, topics.RESET, self._reset))
         Registrar(self, self._navigator)
         self.every(0.1, self._watch)
-        self.every(0.25, self._listener.refresh)
+        self.every(0.25, self._refresh)
         self.every(0.5, self._outputs.publish_paths)
         self._started, self._logged, self._answered = time.monotonic(), "", 0.0
         return self.whereabouts
@@ -85,6 +93,7 @@ class LocalizerNode(AirwayStage):
             if missing != self._logged and time.monotonic() - self._started > _START_UP:
                 self.get_logger().error(missing)
                 self._logged = missing
+        missing = missing or self._listener.silent(("image", "tf" if navigator.tracker.is_on_tf else "tracker"))
         if missing or latest is None:
             return DiagnosticStatus.ERROR, missing, values
         values |= {"error bound (mm)": f"{latest.error_bound_mm:.2f}", "lag (ms)": f"{latest.lag * 1e3:.0f}"}
@@ -97,6 +106,9 @@ class LocalizerNode(AirwayStage):
         if problem := navigator.localizer.advisor.problem:
             level, message = max(level, DiagnosticStatus.WARN), f"{message}. {problem}"
         return level, message, values | {"cues": " ".join(latest.cues)}
+
+    def _refresh(self) -> None:
+        self._listener.refresh(guessed=[r for r in SENSORS if r != "tracker" or not self._navigator.tracker.is_on_tf])
 
     def _receive(self, _topic: str, role: str, message: Any) -> None:
         if self._navigator.receive(role, message, time.monotonic()):

@@ -18,7 +18,7 @@ from endo_pose_nav.nodes.listener import message_class
 from endo_pose_nav.nodes.running import NODE_OPTIONS, Settings, running
 from endo_pose_nav.recording import messages
 from endo_pose_nav.recording.bags import Bag, Record, read_bag
-from endo_pose_nav.recording.topics import input_topics
+from endo_pose_nav.recording.topics import configured_topic, input_topics
 
 _PATIENCE = 180.0  # s for the listeners to start, which the first time includes compiling
 _INFERENCE_PATIENCE = 20.0  # s more for the inference node, without which it plays all the same
@@ -46,7 +46,9 @@ class Player(Node):
         """Wait for the listeners, then play. It is an error if no pose comes of it."""
         outlets = {
             topic: self.create_publisher(
-                message_class(bag.kinds[topic]), topic, topics.STATIC_TF if role == "tf_static" else topics.OUTPUT
+                message_class(bag.kinds[topic]),
+                configured_topic(self._config, role, bag.kinds[topic]),
+                topics.STATIC_TF if role == "tf_static" else topics.OUTPUT,
             )
             for role, topic in input_topics(bag, self._config).items()
         }
@@ -58,7 +60,7 @@ class Player(Node):
             return going
 
         deadline = time.monotonic() + _PATIENCE
-        while absent := self._absent(list(outlets)):
+        while absent := self._absent([outlet.topic_name for outlet in outlets.values()]):
             if time.monotonic() > deadline:
                 raise NavError(f"The node {absent} did not subscribe within {_PATIENCE:.0f} s.")
             if not wait(time.monotonic() + 0.1):

@@ -1,8 +1,11 @@
 """Reading and writing rosbag2 recordings, on `rosbags`."""
 
+import logging
+import re
 import shutil
+from collections import Counter
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +16,10 @@ from rosbags.typesys import Stores, get_typestore
 from rosbags.typesys.store import Typestore
 
 from endo_pose_nav.errors import BadMessageError, NavError, existing, listing, one_line
+from endo_pose_nav.files import in_order, read_text
+from endo_pose_nav.recording.storage import SUFFIXES, Storage, open_storage, uncompressed
+
+_log = logging.getLogger(__name__)
 
 
 @cache
@@ -40,43 +47,65 @@ class Record(NamedTuple):
 class Bag:
     """An open recording."""
 
-    def __init__(self, path: Path, reader: rosbag2.Reader) -> None:
-        self.path = path
-        self._reader = reader
-        self.kinds = {c.topic: c.msgtype for c in reader.connections if c.msgcount}
+    def __init__(self, path: Path, parts: list[Storage]) -> None:
+        self.path, self._parts = path, parts
+        self._counts = sum((part.counts for part in parts), Counter())
+        self.kinds = dict(self._counts.keys())  # by topic
+        self._said = {""}
 
     def count(self, topics: Collection[str]) -> int:
         """How many messages those topics hold."""
-        return sum(c.msgcount for c in self._reader.connections if c.topic in topics)
+        return sum(count for (topic, _), count in self._counts.items() if topic in topics)
 
     def records(self, topics: Collection[str]) -> Iterator[Record]:
         """The messages of those topics, in the order in which they were received."""
-        if connections := [c for c in self._reader.connections if c.topic in topics]:
-            with _readable(self.path):
-                for connection, nanoseconds, data in self._reader.messages(connections):
-                    yield Record(connection.topic, connection.msgtype, nanoseconds / 1e9, bytes(data))
+        for part in self._parts:
+            try:
+                for (topic, kind), nanoseconds, data in part.messages(topics):
+                    yield Record(topic, kind, nanoseconds / 1e9, uncompressed(data))
+            except Exception as error:  # a damaged file fails in the decompressor, in SQLite or in the parser
+                self.warn(f"A file of {self.path} is damaged, and is read only up to there: {one_line(error)}")
 
-
-@contextmanager
-def _readable(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # a damaged file fails in the decompressor, in SQLite or in the parser
-        raise NavError(f"The bag {path} is unreadable: {one_line(error)}") from error
+    def warn(self, text: str) -> None:
+        """Once, however often the bag is read."""
+        if text not in self._said:
+            self._said.add(text)
+            _log.warning(text)
 
 
 @contextmanager
 def read_bag(path: Path) -> Iterator[Bag]:
-    """Open a bag's folder, or one .mcap or .db3 file."""
-    if existing(path, "bag", folder_too=True).is_dir() and not (path / "metadata.yaml").exists():
-        raise NavError(f"{path} is no bag: it has no metadata.yaml, but {listing(p.name for p in path.iterdir())}.")
-    with _readable(path):
-        reader = rosbag2.Reader(path)
-        reader.open()
-    try:
-        yield Bag(path, reader)
-    finally:
-        reader.close()
+    """Open a bag's folder, or one of its files."""
+    files = _files_in(path) if existing(path, "bag", folder_too=True).is_dir() else [path]
+    with ExitStack() as stack:
+        parts, faults = [], []
+        for file in files:
+            try:
+                parts.append(open_storage(file, stack))
+            except Exception as error:  # as in `records`
+                faults.append(f"The bag {file} is unreadable: {one_line(error)}")
+        if not parts:
+            raise NavError(faults[0])
+        bag = Bag(path, parts)
+        for fault in faults:
+            bag.warn(f"{fault} Its other files are used.")
+        yield bag
+
+
+def _files_in(folder: Path) -> list[Path]:
+    """rosbag2 writes metadata.yaml last, so a crash leaves none. The files' numbers give their order all the same."""
+    found = in_order(p for p in folder.iterdir() if p.suffix.lower() in SUFFIXES and not p.name.startswith("."))
+    found = [file for file in found if file.with_suffix("") not in found]  # not a copy that was being compressed
+    if (metadata := folder / "metadata.yaml").exists():
+        text = read_text(metadata, "bag's metadata")
+        found = [file for file in found if file.name in text] or found
+    if not found:
+        raise NavError(
+            f"{folder} is no bag: it has no .mcap or .db3 file, but {listing(p.name for p in folder.iterdir())}."
+        )
+    if len({re.sub(r"_\d+\.(mcap|db3)(\.zstd)?$", "", file.name) for file in found}) > 1:
+        raise NavError(f"{folder} holds several bags: {listing(file.name for file in found)}. Name one.")
+    return found
 
 
 def refuse_existing_bag(path: Path) -> None:

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +13,7 @@ from tqdm import tqdm
 
 from endo_pose_nav.config import Config
 from endo_pose_nav.errors import BadMessageError, NavError, existing, listing
+from endo_pose_nav.files import in_order
 from endo_pose_nav.geometry.camera import Camera
 from endo_pose_nav.geometry.poses import Array
 from endo_pose_nav.geometry.window import Window
@@ -21,11 +21,11 @@ from endo_pose_nav.localization.field import FieldFinder
 from endo_pose_nav.recording import messages
 from endo_pose_nav.recording.bags import read_bag
 from endo_pose_nav.recording.calibration import read_calibration
-from endo_pose_nav.recording.images import decode_image
+from endo_pose_nav.recording.images import decode_image, from_jpeg, refuse_huge
+from endo_pose_nav.recording.storage import SUFFIXES
 from endo_pose_nav.recording.topics import video_topics
 
 _IMAGES = {".bmp", ".jpeg", ".jpg", ".png", ".ppm", ".pgm", ".tif", ".tiff", ".webp"}
-_BAGS = {".mcap", ".db3", ".zstd"}
 _LOOKS = 40  # frames in which the field is sought
 _SMALLEST = 32  # pixels
 _log = logging.getLogger(__name__)
@@ -47,8 +47,8 @@ class Footage:
         calibration = config.camera.calibration_file
         self._camera = read_calibration(Path(calibration).expanduser()) if calibration else None
         entries = [p for p in path.iterdir() if not p.name.startswith(".")] if path.is_dir() else [path]
-        self.files = sorted((p for p in entries if p.suffix.lower() in _IMAGES and p.is_file()), key=_numbered)
-        if any(p.suffix.lower() in _BAGS for p in entries):
+        self.files = in_order(p for p in entries if p.suffix.lower() in _IMAGES and p.is_file())
+        if any(p.suffix.lower() in SUFFIXES for p in entries):
             self.files, self._frames = [], self._from_bag
             with read_bag(path) as bag:
                 self.count = bag.count([video_topics(bag, config)["image"]])
@@ -94,10 +94,10 @@ class Footage:
 
     def _from_files(self, every: int) -> Iterator[tuple[str, Array]]:
         for path in self.files[::every]:
-            data = np.fromfile(path, np.uint8)
-            if (image := cv2.imdecode(data, cv2.IMREAD_COLOR) if len(data) else None) is None:
-                raise NavError(f"{path} is cut short, or is no image. Mend it, or move it out of the way.")
-            yield path.stem, cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
+            try:
+                yield path.stem, from_jpeg(np.fromfile(path, np.uint8), upright=True)
+            except BadMessageError as error:
+                raise NavError(f"{path} is cut short, or is no image. {error} Mend it, or move it away.") from None
 
     def _video(self) -> cv2.VideoCapture:
         os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # quiet: we say ourselves what is wrong
@@ -105,6 +105,7 @@ class Footage:
         video = cv2.VideoCapture(str(self.path.absolute()), cv2.CAP_FFMPEG)
         if not video.isOpened():
             raise NavError(f"{self.path} is cut short, or is no video, image or bag.")
+        refuse_huge(*(int(video.get(side)) for side in (cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT)))
         return video
 
     def _from_video(self, every: int) -> Iterator[tuple[str, Array]]:
@@ -129,7 +130,3 @@ class Footage:
                 except NavError as error:
                     if every == 1 and record.topic == topics["image"]:
                         _log.warning("Skipped frame %d. %s", number, error)
-
-
-def _numbered(path: Path) -> list[int | str]:
-    return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"([0-9]+)", path.name))]

@@ -1,14 +1,21 @@
 """Image messages to arrays and back, without cv_bridge."""
 
+import warnings
+from io import BytesIO
 from typing import Any
 
 import cv2
 import numpy as np
+from PIL import Image
 
 from endo_pose_nav.errors import BadMessageError
 from endo_pose_nav.geometry.poses import Array
 
-REDUCTIONS = {1: cv2.IMREAD_COLOR, 2: cv2.IMREAD_REDUCED_COLOR_2, 4: cv2.IMREAD_REDUCED_COLOR_4}
+_MOST_PIXELS = 8192 * 4320
+_HUGE = "The image is over the limit of 35 million pixels, which is 8K video."
+_REDUCTIONS = {1: cv2.IMREAD_COLOR, 2: cv2.IMREAD_REDUCED_COLOR_2, 4: cv2.IMREAD_REDUCED_COLOR_4}
+
+warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # our own limit is lower
 
 # Encoding: channels, bytes in each, and OpenCV's conversion to RGB.
 _ENCODINGS: dict[str, tuple[int, int, int | None]] = {
@@ -33,24 +40,41 @@ _ENCODINGS: dict[str, tuple[int, int, int | None]] = {
 }
 
 
-def decode_image(message: Any, reduction: int = 1) -> Array:
+def decode_image(message: Any, enough: float = np.inf) -> Array:
     """An Image or a CompressedImage as (height, width, 3) uint8 RGB.
 
-    A compressed one is made smaller by `reduction`, one of REDUCTIONS, which JPEG does at a fraction of the cost.
+    A large one may be halved once or twice, as long as `enough` pixels stay along its shorter side.
     """
     data = np.frombuffer(message.data, np.uint8)
     try:
-        return _raw(message, data) if hasattr(message, "encoding") else from_jpeg(data, reduction)
+        return _raw(message, data) if hasattr(message, "encoding") else from_jpeg(data, enough)
     except cv2.error as error:
         raise BadMessageError(f"OpenCV cannot decode its {len(data)} bytes: {error.err}.") from None
 
 
-def from_jpeg(data: Array, reduction: int = 1) -> Array:
-    """The bytes of a JPEG or PNG file as an RGB image."""
-    image = cv2.imdecode(data, REDUCTIONS[reduction] | cv2.IMREAD_IGNORE_ORIENTATION)
+def from_jpeg(data: Array, enough: float = np.inf, *, upright: bool = False) -> Array:
+    """The bytes of a JPEG, PNG or other image file as RGB. JPEG halves an image at a fraction of the cost."""
+    fault = BadMessageError(f"Its {len(data)} bytes are no whole JPEG or PNG image.")
+    try:
+        width, height = Image.open(BytesIO(data.data)).size  # from the header alone
+    except Image.DecompressionBombError:
+        raise BadMessageError(_HUGE) from None
+    except (OSError, ValueError):
+        raise fault from None
+    refuse_huge(width, height)
+    reduction = max(
+        r for r in _REDUCTIONS if r == 1 or (width % r == height % r == 0 and min(width, height) >= r * enough)
+    )
+    image = cv2.imdecode(data, _REDUCTIONS[reduction] | cv2.IMREAD_IGNORE_ORIENTATION * (not upright))
     if image is None:
-        raise BadMessageError(f"Its {len(data)} bytes are no whole JPEG or PNG image.")
+        raise fault
     return cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
+
+
+def refuse_huge(width: int, height: int) -> None:
+    """Before any memory is taken for the pixels."""
+    if width * height > _MOST_PIXELS:
+        raise BadMessageError(_HUGE)
 
 
 def _raw(message: Any, data: Array) -> Array:
@@ -60,11 +84,12 @@ def _raw(message: Any, data: Array) -> Array:
     height, width, step = message.height, message.width, message.step
     if not height or not 0 < width * channels * size <= step or len(data) < height * step:
         raise BadMessageError(f"{len(data)} bytes with a step of {step} are no {width} x {height} {message.encoding}.")
+    refuse_huge(width, height)
     samples = data[: height * step].reshape(height, step)[:, : width * channels * size]
     if size == 2:
-        samples = cv2.convertScaleAbs(
-            samples.copy().view(">u2" if message.is_bigendian else "<u2").astype(np.uint16), alpha=255 / 65535
-        )
+        samples = samples.copy().view(">u2" if message.is_bigendian else "<u2").astype(np.uint16, copy=False)
+        bits = max(int(samples.max()).bit_length(), 10)  # many cameras fill only the lower 10 or 12
+        samples = cv2.convertScaleAbs(samples, alpha=255 / (2 ** (bits + bits % 2) - 1))
     image = np.ascontiguousarray(samples).reshape(height, width, channels)
     return image if conversion is None else cv2.cvtColor(image, conversion)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from endo_pose_nav.errors import BadMessageError, NavError
 from endo_pose_nav.geometry.camera import Camera
-from endo_pose_nav.geometry.poses import Array, from_row, is_pose, to_row
+from endo_pose_nav.geometry.poses import MM, Array, from_row, is_pose, to_row
 
 IMAGE = "sensor_msgs/msg/Image"
 COMPRESSED_IMAGE = "sensor_msgs/msg/CompressedImage"
@@ -34,7 +34,8 @@ def pose_of(message: Any, unit: float = 1.0) -> Array:
         p, q = pose.position, pose.orientation
     row = [p.x * unit, p.y * unit, p.z * unit, q.x, q.y, q.z, q.w]
     if not is_pose(row):
-        raise BadMessageError(f"[{', '.join(f'{v:.3g}' for v in row)}] is no position with a unit quaternion.")
+        units = " If it is in millimetres, set tracker.units=mm." * is_pose([v * MM for v in row[:3]] + row[3:])
+        raise BadMessageError(f"[{', '.join(f'{v:.3g}' for v in row)}] is no position with a unit quaternion.{units}")
     return from_row(row)
 
 

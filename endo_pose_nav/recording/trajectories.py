@@ -49,4 +49,4 @@ def read_tum(path: Path) -> Trajectory:
     if not rows:
         raise NavError(f"The trajectory {path} has no poses.")
     stamps = sorted(rows)
-    return Trajectory(np.array(stamps), from_row([rows[stamp] for stamp in stamps]))
+    return Trajectory(np.array(stamps), np.array([from_row(rows[stamp]) for stamp in stamps]))

@@ -9,7 +9,7 @@ import torch
 from pydantic import ValidationError
 
 from endo_pose_nav.errors import NavError, listing
-from endo_pose_nav.networks.weights import DESIGNS, NAMES, SHIPPED, Network, fingerprint, load_weights, save_weights
+from endo_pose_nav.networks.weights import DESIGNS, NAMES, Network, fingerprint, load_weights, save_weights
 from endo_pose_nav.training import recipes
 from endo_pose_nav.training.checkpoints import Checkpoint
 from endo_pose_nav.training.curves import outcome
@@ -79,7 +79,7 @@ class _Job(Generic[Network]):
         if start == "nothing":
             torch.manual_seed(self._wishes.seed)
             return kind(_validated(design, {"head": "flow" if recipe == "supervised" else "regression"} | settings))
-        network = load_weights(kind, SHIPPED if start == "shipped" else Path(start))
+        network = load_weights(kind, None if start == "shipped" else Path(start))
         for key, found in network.design:
             if settings.get(key, found) != found:
                 raise NavError(

@@ -1,0 +1,76 @@
+"""Answering on a GPU: half precision, channels last, and one CUDA graph from pinned memory to pinned memory."""
+
+import threading
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from endo_pose_nav.networks.daapnet import Daapnet
+from endo_pose_nav.networks.devices import place
+from endo_pose_nav.networks.graphs import GRAPHS, Graph, OffsetAgain, Tensors, fuse
+from endo_pose_nav.networks.locating import QUESTIONS
+from endo_pose_nav.networks.prism import Prism
+from endo_pose_nav.networks.questions import Arrays
+from endo_pose_nav.networks.weights import KINDS, NAMES, load_weights
+
+_REHEARSALS = 3  # in which cuDNN chooses its algorithms; a capture allows no such work
+_turn = threading.Lock()
+
+
+class CudaEngine:
+    """One graph, captured with its upload and its download, so that an answer is one launch."""
+
+    def __init__(self, graph: Graph, example: Tensors, device: torch.device) -> None:
+        self.side, self._stream = graph.side, torch.cuda.Stream(device)
+        self._module, self._given = graph, {name: x.pin_memory() for name, x in example.items()}
+
+        def run() -> Tensors:
+            return in_half(graph, {name: x.to(device, non_blocking=True) for name, x in self._given.items()})
+
+        torch.cuda.synchronize(device)  # the weights were placed on another stream
+        with torch.cuda.device(device), torch.backends.cudnn.flags(enabled=True, benchmark=True):
+            with torch.cuda.stream(self._stream):
+                for _ in range(_REHEARSALS):
+                    answers = run()
+            self._answers = {name: torch.empty(x.shape, dtype=x.dtype).pin_memory() for name, x in answers.items()}
+            self._captured = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(self._captured, stream=self._stream, capture_error_mode="thread_local"):
+                for name, x in run().items():
+                    self._answers[name].copy_(x, non_blocking=True)
+
+    def __call__(self, given: Arrays) -> Arrays:
+        with _turn, torch.cuda.stream(self._stream):
+            for name, x in self._given.items():
+                x.numpy()[:] = given[name].reshape(x.shape)
+            self._captured.replay()
+            self._stream.synchronize()
+            return {name: x.numpy().copy() for name, x in self._answers.items()}
+
+
+def cuda_engines(name: str, weights: Path, device: str) -> dict[str, CudaEngine]:
+    """For each of a network's questions."""
+    return captured(load_weights(KINDS[name], weights), torch.device(device))
+
+
+def captured(network: Prism | Daapnet, device: torch.device) -> dict[str, CudaEngine]:
+    """The same for a network on the CPU, which it changes. DaAPNet gains the question `offset again`."""
+    graphs = {question: GRAPHS[question](network) for question in QUESTIONS[NAMES[type(network)]]}
+    if isinstance(network, Daapnet):
+        graphs["offset again"] = OffsetAgain(network)
+    examples = {question: graph.example() for question, graph in graphs.items()}
+    halve(network)
+    place(network, device)
+    return {question: CudaEngine(graph, examples[question], device) for question, graph in graphs.items()}
+
+
+def halve(network: nn.Module) -> None:
+    """The normalisations are folded in first, while the numbers are still exact."""
+    fuse(network)
+    network.half()
+
+
+def in_half(graph: Graph, inputs: Tensors) -> Tensors:
+    """Convolutions and attention run in half precision; logarithms, sums and geometry stay in single."""
+    with torch.no_grad(), torch.autocast(inputs["pictures"].device.type, torch.float16, cache_enabled=False):
+        return {name: x.float().contiguous() for name, x in graph(**inputs).items()}
