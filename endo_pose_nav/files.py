@@ -1,5 +1,6 @@
 """Reading users' text files, and writing results whole or not at all."""
 
+import errno
 import os
 import re
 import signal
@@ -70,6 +71,10 @@ def staged(folder: Path, outdated: Iterable[str] = ()) -> Iterator[Path]:
                     if entry.is_dir() and target.exists():
                         target.rename(old / entry.name)
                     entry.replace(target)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise NavError(f"{folder} has no room for the results, and is as it was: {error.strerror}.") from None
+        raise
     finally:
         if is_new and not any(folder.iterdir()):
             folder.rmdir()

@@ -5,13 +5,11 @@ from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from endo_pose_nav.airway.scene import Scene
 from endo_pose_nav.calibration.survey import Survey
 from endo_pose_nav.config import Config
 from endo_pose_nav.errors import BadMessageError
-from endo_pose_nav.geometry.poses import MM, Array
+from endo_pose_nav.geometry.poses import Array
 from endo_pose_nav.intake import CAUSAL_PATIENCE, Intake
 from endo_pose_nav.localization.belief import Belief
 from endo_pose_nav.localization.estimate import Estimate, State
@@ -23,7 +21,6 @@ from endo_pose_nav.recording.messages import stamp_of
 
 _FURTHEST = 2.0  # m from the airway: no tracker's field is so large
 _FROZEN = "The tracker is frozen: it repeats one pose while the video moves."
-_FLIPPED = "The tracker's path would fit the airway with x and y flipped: swap RAS and LPS in airway.space."
 
 
 class Result(NamedTuple):
@@ -53,7 +50,7 @@ class Navigator(Intake):
         self.ct_from_tracker: Array | None = None
         self.survey = Survey()  # its frames are for the caller to add
         self._middle = scene.surface.vertices.mean(axis=0, dtype=float)
-        self._stalls, self._outside = StallWatch(), np.zeros(2)
+        self._stalls = StallWatch()
 
     def warm_up(self) -> None:
         """Do now what would delay the first frame."""
@@ -72,7 +69,7 @@ class Navigator(Intake):
 
     def reset(self) -> None:
         """Forget the correction, and start again from the tracker alone."""
-        self._stalls, self._outside = StallWatch(), np.zeros(2)
+        self._stalls = StallWatch()
         self.localizer = self.localizer.restarted()
 
     def adopt(self, ct_from_tracker: Array) -> None:
@@ -122,17 +119,6 @@ class Navigator(Intake):
         if frame:
             self._stalls.look(frame)
         estimate = localizer.on_frame(frame) if frame else localizer.without_frame(stamp_of(message))
-        if estimate.state is not State.TRACKING and (cause := self.missing() or self._flipped(estimate)):
+        if estimate.state is not State.TRACKING and (cause := self.missing()):
             estimate = replace(estimate, reason=cause)
         return Result(estimate, frame, localizer.belief)
-
-    def _flipped(self, estimate: Estimate) -> str:
-        """Until the video first confirms a pose: whether the airway seems to be in the other of RAS and LPS."""
-        if estimate.tracked is None or estimate.correction_age < math.inf:
-            return ""
-        clearances, _ = self.scene.clearance(estimate.tracked[:3, 3] * [[1, 1, 1], [-1, -1, 1]])
-        self._outside = 0.98 * self._outside + 0.02 * np.maximum(-clearances, 0)
-        if self._outside[0] < 3 * self._outside[1] + 4 * MM:
-            return ""
-        self.warn("airway", _FLIPPED)
-        return _FLIPPED

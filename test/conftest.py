@@ -7,6 +7,7 @@ from hypothesis import settings
 from endo_pose_nav.airway.loading import load_surface
 from endo_pose_nav.airway.scene import Scene
 from endo_pose_nav.config import build_config
+from endo_pose_nav.files import cache_folder
 from endo_pose_nav.networks.questions import local_networks
 from endo_pose_nav.process import use_one_thread
 from endo_pose_nav.replay import replay
@@ -19,9 +20,11 @@ use_one_thread()
 
 @pytest.fixture(scope="session", autouse=True)
 def cache(tmp_path_factory):
-    """Keeps the trees of the tests' airways out of the user's cache."""
+    """Keeps the trees of the tests' airways out of the user's cache. The networks' slow export is shared with it."""
+    networks = cache_folder("networks")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(folder := tmp_path_factory.mktemp("cache")))
+        cache_folder().joinpath("networks").symlink_to(networks)
         yield folder
 
 

@@ -4,14 +4,16 @@ import sys
 from contextlib import closing
 from dataclasses import replace
 
+import cv2
 import numpy as np
 
 from endo_pose_nav.evaluation.metrics import compare
 from endo_pose_nav.geometry.poses import MM
 from endo_pose_nav.recording.bags import BagWriter, Record, read_bag
-from endo_pose_nav.recording.images import decode_image, to_jpeg
+from endo_pose_nav.recording.images import decode_image
 from endo_pose_nav.recording.messages import camera_fields, camera_of, pose_of
 from endo_pose_nav.recording.trajectories import read_tum
+from endo_pose_nav.replay import run
 
 IMAGE, INFO, POSE = "/endoscope/image_raw/compressed", "/endoscope/camera_info", "/em_tracker/pose"
 
@@ -23,6 +25,11 @@ def command(*arguments):
 
 def errors_mm(estimate, truth):
     return np.linalg.norm(compare(read_tum(estimate), read_tum(truth)).mm, axis=1)
+
+
+def estimates_of(path, navigator):
+    with read_bag(path) as bag:
+        return [result.estimate for result in run(bag, navigator)]
 
 
 def frames(out):
@@ -47,12 +54,16 @@ def unregistered(topic, _, m):
     return [(topic, m)]
 
 
+def to_png(image):
+    return cv2.imencode(".png", np.ascontiguousarray(image[..., ::-1]))[1].ravel()
+
+
 def processed(orientation):
     """An edit that mirrors and turns the video, and its calibration with it."""
 
     def edit(topic, _, m):
         if topic == IMAGE:
-            m.data = to_jpeg(orientation.applied(decode_image(m)), 98)
+            m.data = to_png(orientation.applied(decode_image(m)))
         return [(topic, replace(m, **camera_fields(orientation.applied_to(camera_of(m)))) if topic == INFO else m)]
 
     return edit

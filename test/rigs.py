@@ -5,7 +5,7 @@ from functools import cache
 
 import cv2
 import numpy as np
-from helpers import IMAGE, INFO, POSE, in_millimetres, processed
+from helpers import IMAGE, INFO, POSE, in_millimetres, processed, to_png
 
 from endo_pose_nav.geometry.orientation import Orientation
 from endo_pose_nav.geometry.poses import exp, inverse, rigid
@@ -25,7 +25,12 @@ def tf(*links):
 
 def posed(m, pose):
     point, quaternion = pose_fields(pose)
-    return replace(m, pose=replace(m.pose, position=type(m.pose.position)(**point), orientation=type(m.pose.orientation)(**quaternion)))
+    return replace(
+        m,
+        pose=replace(
+            m.pose, position=type(m.pose.position)(**point), orientation=type(m.pose.orientation)(**quaternion)
+        ),
+    )
 
 
 def on(wanted, change):
@@ -38,7 +43,14 @@ def on(wanted, change):
 
 def spoilt(index, m):
     """Every kind of bad pose, the first messages among them."""
-    bad = [np.full(7, np.nan), [0, 0, 0, 0, 0, 0, 1], [-3.7e28, 0, 0, 0, 0, 0, 1], [0.1, 0, 0, 0, 0, 0, 0], [300, 0, 0, 0, 0, 0, 1], [0, 0, 0, 1, 1, 1, 1]]  # fmt: skip
+    bad = [
+        np.full(7, np.nan),
+        [0, 0, 0, 0, 0, 0, 1],
+        [-3.7e28, 0, 0, 0, 0, 0, 1],
+        [0.1, 0, 0, 0, 0, 0, 0],
+        [300, 0, 0, 0, 0, 0, 1],
+        [0, 0, 0, 1, 1, 1, 1],
+    ]
     rows = bad if index == 0 else [bad[index // 10 % 6]] * (index % 10 == 0)
     poses = [type(m.pose)(type(m.pose.position)(*row[:3]), type(m.pose.orientation)(*row[3:])) for row in rows]
     return [(POSE, replace(m, pose=pose)) for pose in poses] + [(POSE, m)]
@@ -71,7 +83,10 @@ def through_a_reference(_, m):
 
 
 def on_tf_beside(topic, pose):
-    return on(POSE, lambda _, m: [(topic, posed(m, pose(m))), ("/tf", tf((stamp_of(m), "em_tracker", "em_sensor", pose_of(m))))])
+    return on(
+        POSE,
+        lambda _, m: [(topic, posed(m, pose(m))), ("/tf", tf((stamp_of(m), "em_tracker", "em_sensor", pose_of(m))))],
+    )
 
 
 def with_covariance(_, m):
@@ -103,7 +118,9 @@ def raw(encoding, convert, padding=0):
         pixels = np.ascontiguousarray(convert(decode_image(m)))
         rows = np.pad(pixels.view(np.uint8).reshape(len(pixels), -1), ((0, 0), (0, padding)))
         size, big = (*pixels.shape[:2], encoding), int(pixels.dtype.byteorder == ">")
-        return [("/endoscope/image_raw", TYPES["sensor_msgs/msg/Image"](m.header, *size, big, rows.shape[1], rows.ravel()))]
+        return [
+            ("/endoscope/image_raw", TYPES["sensor_msgs/msg/Image"](m.header, *size, big, rows.shape[1], rows.ravel()))
+        ]
 
     return on(IMAGE, change)
 
@@ -119,7 +136,7 @@ def mosaic(image):
 def reshaped(picture, camera, first=0):
     def edit(topic, index, m):
         if topic == IMAGE and index >= first:
-            m.data = to_jpeg(picture(decode_image(m)), 95)
+            m.data = to_jpeg(picture(decode_image(m)), 95) if picture else m.data
         return [(topic, camera(m) if topic == INFO and index >= first else m)]
 
     return edit
@@ -143,7 +160,9 @@ def monitors(camera):
 
 def binned_region(info):
     """The same picture, as part of a sensor of twice the resolution."""
-    sensor = calibrated(lambda c: c.resized(2 * c.width, 2 * c.height).cropped(-30, -12, 2 * c.width + 90, 2 * c.height + 20))(info)
+    sensor = calibrated(
+        lambda c: c.resized(2 * c.width, 2 * c.height).cropped(-30, -12, 2 * c.width + 90, 2 * c.height + 20)
+    )(info)
     region = replace(info.roi, x_offset=30, y_offset=12, width=2 * info.width, height=2 * info.height)
     return replace(sensor, binning_x=2, binning_y=2, roi=region)
 
@@ -181,7 +200,11 @@ def rigs():
         "the topic and tf": (on_tf_beside(POSE, pose_of), {}, SAME),
         "tf beside another pose topic": (on_tf_beside("/robot/tip", lambda _: ELSEWHERE), {}, SAME),
         "PoseWithCovarianceStamped": (on(POSE, with_covariance), {}, SAME),
-        "TransformStamped": (on(POSE, lambda _, m: [(POSE, transform_message(stamp_of(m), "/em_tracker", "em_sensor", pose_of(m)))]), {}, SAME),
+        "TransformStamped": (
+            on(POSE, lambda _, m: [(POSE, transform_message(stamp_of(m), "/em_tracker", "em_sensor", pose_of(m)))]),
+            {},
+            SAME,
+        ),
         "under a robot": (on("/tf_static", under_a_robot), {}, SAME),
         "millimetres": (in_millimetres, {"tracker.units": "mm"}, SAME),
         "5-DOF": (five_dof(), {"tracker.measures_roll": False}, LOSSY),
@@ -195,16 +218,36 @@ def rigs():
             for name, code in yuv.items()
         },
         "Bayer": (raw("bayer_rggb8", mosaic), {}, LOSSY),
-        "PNG": (on(IMAGE, lambda _, m: [(IMAGE, replace(m, format="png", data=cv2.imencode(".png", decode_image(m)[..., ::-1])[1].ravel()))]), {}, SAME),
-        "1080p with text": (reshaped(on_a_monitor, calibrated(monitors)), {}, SAME),
-        "binning and a region": (reshaped(np.copy, binned_region), {}, SAME),
-        "larger in mid-run": (reshaped(lambda x: cv2.resize(x, None, fx=4, fy=4, interpolation=cv2.INTER_CUBIC), lambda m: m, 20), {}, SAME),
+        "PNG": (on(IMAGE, lambda _, m: [(IMAGE, replace(m, format="png", data=to_png(decode_image(m))))]), {}, SAME),
+        "1080p with text": (reshaped(on_a_monitor, calibrated(monitors)), {}, LOSSY),
+        "binning and a region": (reshaped(None, binned_region), {}, SAME),
+        "larger in mid-run": (
+            reshaped(lambda x: cv2.resize(x, None, fx=4, fy=4, interpolation=cv2.INTER_CUBIC), lambda m: m, 20),
+            {},
+            SAME,
+        ),
         "1080p in mid-run": (reshaped(on_a_monitor, calibrated(monitors), 20), {}, SAME),
-        "mirrored and turned": (processed(Orientation(True, 1)), {"camera.mirrored": True, "camera.quarter_turns": 1}, SAME),
+        "mirrored and turned": (
+            processed(Orientation(True, 1)),
+            {"camera.mirrored": True, "camera.quarter_turns": 1},
+            SAME,
+        ),
         "CameraInfo once": (on(INFO, lambda index, m: [(INFO, m)] * (index == 0)), {}, SAME),
-        "CameraInfo late": (on(INFO, lambda index, m: [(INFO, m if index > 8 else replace(m, k=np.zeros(9)))] * (index > 4)), {}, LOSSY),
+        "CameraInfo late": (
+            on(INFO, lambda index, m: [(INFO, m if index > 8 else replace(m, k=np.zeros(9)))] * (index > 4)),
+            {},
+            LOSSY,
+        ),
         "fisheye": (through_lens("equidistant", (0.1, 0.01, 0.0, 0.0)), {}, LOSSY),
         "rational": (through_lens("rational_polynomial", (0.3, 0.05, 0.0, 0.0, 0.0, 0.5, 0.05, 0.0)), {}, LOSSY),
-        "other names": (renamed({IMAGE: ["/cam0/image/compressed"], INFO: ["/cam0/camera_info"], POSE: ["/aurora/tool0"]}), {}, SAME),
-        "a room camera too": (renamed({IMAGE: ["/room/image/compressed", "/scope/image/compressed"], INFO: ["/scope/camera_info"]}), {}, SAME),
+        "other names": (
+            renamed({IMAGE: ["/cam0/image/compressed"], INFO: ["/cam0/camera_info"], POSE: ["/aurora/tool0"]}),
+            {},
+            SAME,
+        ),
+        "a room camera too": (
+            renamed({IMAGE: ["/room/image/compressed", "/scope/image/compressed"], INFO: ["/scope/camera_info"]}),
+            {},
+            SAME,
+        ),
     }

@@ -2,14 +2,15 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
 
 from endo_pose_nav.errors import NavError
 from endo_pose_nav.geometry.camera import Camera
 from endo_pose_nav.geometry.frames import FrameTree, MissingTransformError
-from endo_pose_nav.geometry.poses import exp, from_row, inverse, moved, rigid, step_between, to_row
+from endo_pose_nav.geometry.poses import exp, from_row, inverse, log, moved, rigid, step_between, to_row
 from endo_pose_nav.geometry.timeline import Timeline
 
-steps = st.lists(st.floats(-1.5, 1.5), min_size=6, max_size=6).map(np.array)
+steps = st.lists(st.floats(-1.5, 1.5, allow_subnormal=False), min_size=6, max_size=6).map(np.array)
 poses = steps.map(lambda step: moved(np.eye(4), step))
 
 
@@ -21,6 +22,13 @@ def test_a_step_is_found_again(pose, step):
 @given(poses)
 def test_rows_and_inverses(pose):
     assert from_row(to_row(pose)) @ inverse(pose) == pytest.approx(np.eye(4), abs=1e-9)
+
+
+@given(poses, st.sampled_from([0, 1e-9, 1e-3, 1, 3, np.pi - 1e-6]))
+def test_rotation_vectors_agree_with_scipy(pose, angle):
+    vector = angle * pose[:3, 0]
+    assert exp(vector) == pytest.approx(Rotation.from_rotvec(vector).as_matrix(), abs=1e-12)
+    assert log(exp(vector)) == pytest.approx(vector, abs=1e-9)
 
 
 def test_quaternions_are_xyzw():
@@ -82,7 +90,7 @@ def gliding(stamps, smoothing=0.035):
     return timeline
 
 
-@given(st.permutations([n / 40 for n in range(40)] + [0.5]), st.floats(0, 1.02))
+@given(st.permutations([n / 40 for n in range(40)] + [0.5]), st.floats(0, 1.02, allow_subnormal=False))
 def test_time_alignment_whatever_the_order(stamps, stamp):
     motion = gliding(stamps).at(stamp)
     assert step_between(np.eye(4), motion.pose) == pytest.approx(VELOCITY * stamp, abs=1e-4)

@@ -16,8 +16,10 @@ from endo_pose_nav.geometry.window import Window
 from endo_pose_nav.networks import lie
 from endo_pose_nav.networks.daapnet import Daapnet, DepthAwareAttention
 from endo_pose_nav.networks.designs import DaapnetDesign, PrismDesign
+from endo_pose_nav.networks.graphs import GRAPHS
 from endo_pose_nav.networks.lens import project, unproject
 from endo_pose_nav.networks.locating import SHIPPED, weights_file
+from endo_pose_nav.networks.on_cuda import captured, halve, in_half
 from endo_pose_nav.networks.pose_net import Flow, solve, stereographic
 from endo_pose_nav.networks.prism import Prism
 from endo_pose_nav.networks.questions import NoAnswerError
@@ -38,7 +40,7 @@ def count(module):
     return sum(parameter.numel() for parameter in module.parameters())
 
 
-def test_the_lie_maps_agree_with_opencv_and_have_true_gradients():
+def test_the_lie_maps_agree_with_numpys_and_have_true_gradients():
     expected = [poses.rigid(poses.exp(motion[3:]), motion[:3]) for motion in MOTIONS.numpy()]
     assert lie.exp(MOTIONS).numpy() == pytest.approx(np.array(expected), abs=1e-9)
     assert lie.log(lie.exp(MOTIONS)).numpy() == pytest.approx(MOTIONS.numpy(), abs=1e-9)
@@ -202,35 +204,88 @@ def questions():
     radii = np.hypot(*(np.indices((2, 96, 96))[1:] - np.array([45, 50])[:, None, None]))
     pictures = (20 + 3 * radii[..., None] * [1, 0.6, 0.5] + rng.uniform(0, 5, (2, 96, 96, 3))).clip(1, 255).astype("u1")
     pair = {"pictures": pictures, "depth": 0.3 / (radii[0] + 5), "lens": LENS[0].numpy()}
-    return {"depth": {"pictures": pictures}, "step": pair, "offset": pair}
+    return {"depth": {"pictures": pictures[:1]}, "step": pair, "offset": pair}
 
 
-def test_the_runtime_gives_what_the_networks_give(networks):
-    pictures = questions()["depth"]["pictures"]
+def tensors(given):
+    return {
+        name: torch.tensor(x, dtype=torch.uint8 if name == "pictures" else torch.float32) for name, x in given.items()
+    }
+
+
+def in_fp32(graph, given):
     with torch.no_grad():
-        expected = load_weights(Prism)(torch.tensor(pictures).permute(0, 3, 1, 2) / 255)[0][:, 0]
-    assert networks("depth", {"pictures": pictures})["depths"] == pytest.approx(expected.numpy(), rel=1e-3)
+        return {name: x.numpy() for name, x in graph(**tensors(given)).items()}
 
 
-def test_a_failing_or_absent_device_is_named(monkeypatch):
-    def fail(*_):
-        raise torch.OutOfMemoryError("CUDA out of memory.\nTried to allocate")
+def shipped_graph(question):
+    return GRAPHS[question](load_weights(Daapnet if question == "offset" else Prism))
 
-    runtime = Runtime(NetworksConfig(device="cpu"), CuesConfig(daapnet=False))
-    monkeypatch.setattr(Prism, "forward", fail)
-    with pytest.raises(NoAnswerError, match=r"failed on cpu: CUDA out of memory\. Tried"):
-        runtime.answer("depth", questions()["depth"])
+
+def assert_agree(answers, expected, share):
+    assert answers.keys() == expected.keys()
+    for name, x in expected.items():
+        scale = np.abs(x - np.eye(4)).max() if name == "second_from_first" else np.abs(x).max()
+        assert np.abs(np.asarray(answers[name]) - x).max() < share * scale, name
+
+
+@pytest.mark.parametrize("question", GRAPHS)
+def test_the_export_answers_as_pytorch_does(networks, question):
+    given = questions()[question]
+    assert_agree(networks(question, given), in_fp32(shipped_graph(question), given), 2e-3)
+
+
+@pytest.mark.parametrize("question", GRAPHS)
+def test_half_precision_answers_as_single_does(question):
+    """The GPU's arithmetic, on the CPU."""
+    graph, given = shipped_graph(question), questions()[question]
+    expected = in_fp32(graph, given)
+    halve(graph.network)
+    assert_agree(in_half(graph, tensors(given)), expected, 0.05)
+
+
+def test_the_real_frames_depth_can_be_reused():
+    graph, given = shipped_graph("offset"), questions()["offset"]
+    expected = in_fp32(graph, given)
+    assert_agree(in_fp32(graph, given | {"real_depth": expected["real_depth"]}), expected, 1e-3)
+
+
+def test_the_cpus_runtime_needs_no_pytorch_and_reports_to_nobody(networks):
+    code = "from endo_pose_nav.networks.runtime import *; Runtime(NetworksConfig(device='cpu'), CuesConfig())"
+    code += "; import os, sys; print('torch' in sys.modules, os.environ['ORT_DISABLE_TELEMETRY'])"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False 1\n"
+
+
+def test_bad_questions_weights_and_devices_are_named(networks, tmp_path):
+    with pytest.raises(NoAnswerError, match="The networks failed on"):
+        networks("depth", {"pictures": np.ones((1, 5, 5, 3), np.uint8)})
+    (tmp_path / "prism.safetensors").touch()
+    with pytest.raises(NavError, match=r"^The weights file .* is cut short"):
+        Runtime(NetworksConfig(device="cpu", weights=str(tmp_path)), CuesConfig())
     with pytest.raises(NavError, match="cuda:99 is absent"):
         Runtime(NetworksConfig(device="cuda:99"), CuesConfig())
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-def test_cuda_is_the_default_and_answers_as_the_cpu_does():
-    gpu, cpu = (Runtime(NetworksConfig(device=name), CuesConfig()) for name in ("auto", "cpu"))
-    assert gpu.device.type == "cuda"
-    for question, given in questions().items():
-        for name, x in cpu.answer(question, given).items():
-            assert gpu.answer(question, given)[name] == pytest.approx(x, rel=0.02, abs=2e-3)
+def test_cuda_is_the_default_and_answers_as_fp32_does_call_after_call():
+    gpu = Runtime(NetworksConfig(), CuesConfig())
+    assert gpu.device.startswith("cuda")
+    for question, first in questions().items():
+        for given in (first, first | {"pictures": first["pictures"][:, ::-1].copy()}):
+            assert_agree(
+                answers := gpu.answer(question, given), expected := in_fp32(shipped_graph(question), given), 0.05
+            )
+    assert_agree(gpu.answer("offset", given | {"real_depth": answers["real_depth"]}), expected, 0.05)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+def test_the_paper_size_is_captured_and_answers_as_fp32_does():
+    torch.manual_seed(0)
+    graph = GRAPHS["offset"](network := Daapnet(DaapnetDesign(size="paper")).eval())
+    given = {name: x.numpy() for name, x in graph.example().items()}
+    given["pictures"] = np.random.default_rng(0).integers(1, 256, given["pictures"].shape, np.uint8)
+    expected = in_fp32(graph, given)
+    assert_agree(captured(network, torch.device("cuda"))["offset"](given), expected, 0.05)
 
 
 def test_networks_and_training_need_neither_open3d_nor_ros():

@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 from helpers import command, errors_mm
 
-from endo_pose_nav.config import build_config
+from endo_pose_nav.airway.loading import load_surface
+from endo_pose_nav.config import AirwayConfig, build_config
 from endo_pose_nav.errors import NavError
 from endo_pose_nav.evaluation.metrics import compare
+from endo_pose_nav.recording.bags import read_bag
 from endo_pose_nav.recording.calibration import read_calibration
 from endo_pose_nav.recording.trajectories import read_tum
 from endo_pose_nav.replay import replay
@@ -30,6 +32,16 @@ def test_calibrations(shared):
 def test_bags_without_a_camera_list_their_topics(shared, config, tmp_path, bag):
     with pytest.raises(NavError, match=r"no video .* it has /\w+"):
         replay(shared / "formats" / bag, config, tmp_path)
+
+
+@pytest.mark.parametrize("name", ["talker_mcap", "talker_sqlite3"])
+def test_rosbag2s_own_bags_are_read_whole(shared, name):
+    with read_bag(shared / "formats" / name) as bag:
+        assert len([record.message() for record in bag.records(["/topic"])]) == bag.count(["/topic"]) == 10
+
+
+def test_slicers_vtk_export(shared):
+    assert len(load_surface(AirwayConfig(path=str(shared / "airways" / "silicone_phantom.vtk"))).triangles) == 74584
 
 
 def test_daapnet_alone_beats_the_tracker_sideways_too(shared, tmp_path):

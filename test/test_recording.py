@@ -48,6 +48,15 @@ def test_bayer_patterns(pattern):
     assert (decode_image(message(f"bayer_{pattern}8", mosaic)) == [200, 100, 30]).all()
 
 
+@pytest.mark.parametrize("side", [7000, 60000])
+def test_an_image_past_the_limit_is_refused_from_its_header(side):
+    jpeg = bytearray(to_jpeg(RGB))
+    at = jpeg.index(b"\xff\xc0") + 5
+    jpeg[at : at + 4] = side.to_bytes(2, "big") * 2
+    with pytest.raises(BadMessageError, match="over the limit"):
+        decode_image(SimpleNamespace(format="jpeg", data=jpeg))
+
+
 def test_bad_images_are_named():
     cut = message("rgb8", RGB)
     cut.data = cut.data[:-1]

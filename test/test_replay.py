@@ -1,9 +1,12 @@
 import json
 import re
+import signal
+import subprocess
+import sys
+import time
 from contextlib import closing
 from dataclasses import replace
 
-import cv2
 import numpy as np
 import pytest
 from helpers import (
@@ -15,7 +18,6 @@ from helpers import (
     frames,
     in_millimetres,
     messages_of,
-    processed,
     rewritten,
 )
 
@@ -23,24 +25,14 @@ from endo_pose_nav.config_sources import load_config
 from endo_pose_nav.errors import NavError
 from endo_pose_nav.evaluation.evaluate import evaluate
 from endo_pose_nav.evaluation.report import EvenSample
-from endo_pose_nav.geometry.orientation import Orientation
-from endo_pose_nav.geometry.poses import exp, inverse, rigid, to_row
+from endo_pose_nav.geometry.poses import to_row
 from endo_pose_nav.navigator import Navigator
-from endo_pose_nav.recording.bags import BagWriter, read_bag, standard_types
-from endo_pose_nav.recording.images import decode_image, image_fields, to_jpeg
+from endo_pose_nav.recording.bags import BagWriter, read_bag
 from endo_pose_nav.recording.messages import pose_of, stamp_of, time_fields
 from endo_pose_nav.recording.topics import input_topics
 from endo_pose_nav.recording.trajectories import read_tum
 from endo_pose_nav.replay import replay
 from endo_pose_nav.simulation.procedure import Procedure, simulate
-from endo_pose_nav.simulation.rig import transform_message
-
-TYPES = standard_types().types
-ELSEWHERE = rigid(exp([0.3, -1, 2]), [0.1, 0.2, -0.3])
-
-
-def tf(*links):
-    return TYPES["tf2_msgs/msg/TFMessage"]([transform_message(*link) for link in links])
 
 
 @pytest.fixture(scope="module")
@@ -93,77 +85,6 @@ def test_single_frames_have_no_memory(config, tmp_path):
     replay(tmp_path / "bag", config.changed({"single_frame": True}), tmp_path / "out")
     assert errors_mm(tmp_path / "out" / "refined.tum", tmp_path / "truth.tum").mean() < 1.2
     assert errors_mm(tmp_path / "em.tum", tmp_path / "truth.tum").mean() > 3
-
-
-def raw_video(topic, _, m):
-    if topic != IMAGE:
-        return [(topic, m)]
-    pixels = decode_image(m)
-    raw = TYPES["sensor_msgs/msg/Image"](header=m.header, data=pixels.ravel(), **image_fields(pixels))
-    return [("/endoscope/image_raw", raw), (topic, m)]
-
-
-def tracker_on_tf(topic, _, m):
-    """Through a reference frame, whose link comes last in the message."""
-    if topic != POSE:
-        return [(topic, m)]
-    sensor = stamp_of(m), "reference", "em_sensor", inverse(ELSEWHERE) @ pose_of(m)
-    return [("/tf", tf(sensor, (stamp_of(m), "em_tracker", "reference", ELSEWHERE)))]
-
-
-def tracker_on_both(topic, _, m):
-    return [(topic, m), *([("/tf", tf((stamp_of(m), "em_tracker", "em_sensor", pose_of(m))))] if topic == POSE else [])]
-
-
-def tracker_as_transform(topic, _, m):
-    return [(topic, transform_message(stamp_of(m), "/em_tracker", "em_sensor", pose_of(m)) if topic == POSE else m)]
-
-
-def under_a_robot(topic, _, m):
-    """The robot is the parent of both the tracker and the scan, and the camera is the sensor's."""
-    if topic != "/tf_static":
-        return [(topic, m)]
-    ct_from_tracker, sensor_from_camera = map(pose_of, m.transforms)
-    links = [
-        ("robot", "em_tracker", ELSEWHERE),
-        ("robot", "ct", ELSEWHERE @ inverse(ct_from_tracker)),
-        ("endoscope_optical", "em_sensor", inverse(sensor_from_camera)),
-    ]
-    return [(topic, tf((0, *link))) for link in links]
-
-
-def calibration_once(topic, index, m):
-    return [(topic, m)] * (topic != INFO or index == 0)
-
-
-def test_a_tracker_in_millimetres_gives_the_same_with_a_setting(replay_edited, clean):
-    _, out = replay_edited(in_millimetres, {"tracker.units": "mm"})
-    assert errors_mm(out / "refined.tum", clean).max() < 0.05
-
-
-def test_mirrored_and_turned_video_gives_the_same_with_settings(replay_edited, clean):
-    _, out = replay_edited(processed(Orientation(True, 1)), {"camera.mirrored": True, "camera.quarter_turns": 1})
-    assert errors_mm(out / "refined.tum", clean).mean() < 0.1
-
-
-@pytest.mark.parametrize(
-    "edit", [raw_video, tracker_on_tf, tracker_on_both, tracker_as_transform, under_a_robot, calibration_once]
-)
-def test_other_rigs_give_the_same(replay_edited, clean, edit):
-    summary, out = replay_edited(edit)
-    assert errors_mm(out / "refined.tum", clean) == pytest.approx(np.zeros(60), abs=0.05)
-    assert not summary.skipped
-
-
-def test_video_that_grows_large_in_mid_run_gives_the_same(replay_edited, clean):
-    def edit(topic, index, m):
-        if topic == IMAGE and index >= 20:
-            m.data = to_jpeg(cv2.resize(decode_image(m), None, fx=8, fy=8))
-        return [(topic, m)]
-
-    summary, out = replay_edited(edit)
-    assert errors_mm(out / "refined.tum", clean).mean() < 0.15
-    assert not summary.skipped
 
 
 def test_transforms_and_calibration_may_come_from_the_configuration(replay_edited, short, clean, tmp_path):
@@ -239,7 +160,7 @@ def test_live_frames_wait_for_a_slow_tracker_driver(short, scene, config):
 
 
 def without(missing):
-    return lambda topic, _, m: [("/other" if topic == missing else topic, m)]
+    return lambda topic, _, m: [(topic, m)] * (topic != missing)
 
 
 def uncalibrated(topic, _, m):
@@ -249,12 +170,12 @@ def uncalibrated(topic, _, m):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (without(IMAGE), r"no video on /endoscope/image_raw .* /other \(CompressedImage\).*topics\.image"),
-        (without(INFO), r"no calibration on /endoscope/camera_info.* /other \(CameraInfo\)"),
-        (without(POSE), r"no tracker poses on /em_tracker/pose .* /other \(PoseStamped\)"),
+        (without(IMAGE), r"no video on /endoscope/image_raw .* /em_tracker/pose \(PoseStamped\).*topics\.image"),
+        (without(INFO), r"no calibration on /endoscope/camera_info.*camera\.calibration_file"),
+        (without(POSE), r"no tracker poses on /em_tracker/pose .*topics\.tracker"),
         (without("/tf_static"), r"No transform ct -> em_tracker; tf has nothing.*transforms\.ct_from_tracker"),
         (uncalibrated, "uncalibrated"),
-        (in_millimetres, "mm from the airway.*units"),
+        (in_millimetres, r"m from the airway.*tracker\.units=mm"),
         (lambda t, _, m: [(t, replace(m, width=999) if t == INFO else m)], "calibration is for 999 x 128"),
     ],
 )
@@ -276,6 +197,41 @@ def test_a_new_result_is_not_mixed_with_an_old_one_and_spares_the_users_files(sh
     evaluate(tmp_path, short, tmp_path)
     replay(short / "bag", config, tmp_path)
     assert {path.name for path in tmp_path.iterdir()} == names > {"mine.yaml"}
+
+
+def test_a_full_disk_is_one_line_and_the_old_result_stays(short, config, clean, tmp_path):
+    (tmp_path / "refined.tum").write_text("old")
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000))"
+    words = ["replay", short / "bag", "--airway", config.airway.path, "--out", tmp_path]
+    code = f"{limit}; from endo_pose_nav.cli.main import main; main()"
+    done = subprocess.run([sys.executable, "-c", code, *words], capture_output=True, text=True, check=False)
+    assert (done.returncode, len(done.stderr.splitlines())) == (1, 1)
+    assert str(tmp_path) in done.stderr
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"refined.tum": "old"}
+
+
+def test_ctrl_c_leaves_the_old_result_and_no_traceback(recording, config, clean, tmp_path):
+    (tmp_path / "refined.tum").write_text("old")
+    words = ["endo_pose_nav.cli.main", "replay", recording / "bag", "--airway", config.airway.path, "--out", tmp_path]
+    with subprocess.Popen([sys.executable, "-m", *words], stderr=subprocess.PIPE, text=True) as process:
+        while not any(tmp_path.glob(".unfinished*/new/frames.csv")) and process.poll() is None:
+            time.sleep(0.02)
+        process.send_signal(signal.SIGINT)
+        assert (process.stderr.read().strip(), process.wait() in (130, -signal.SIGINT)) == ("", True)
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"refined.tum": "old"}
+
+
+def test_names_in_a_bag_stay_text_in_the_report_and_the_table(replay_edited):
+    def edit(topic, index, m):
+        if topic == POSE and index < 20:
+            m.header.frame_id = '=1+1",</script><img onerror=x>\n@A1'
+        return [(topic, m)]
+
+    _, out = replay_edited(edit)
+    rows, page = frames(out), (out / "report.html").read_text()
+    assert (len(rows), "<img onerror=x>" in rows[0]["reason"]) == (60, True)
+    assert not [cell for row in rows for cell in row.values() if cell.startswith(("=", "@", "+"))]
+    assert ("<img onerror" in page, "&lt;img onerror" in page) == (False, True)
 
 
 def test_an_error_is_one_line_and_a_failing_status(config, tmp_path):

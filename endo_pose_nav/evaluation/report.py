@@ -53,15 +53,15 @@ class Report:
         self._advisor = Advisor(self._wall, navigator.config.cues, ask)
         self._estimates: EvenSample[Estimate] = EvenSample(4000)
         self._views: EvenSample[tuple[Estimate, Camera, Array]] = EvenSample(12)
-        self._reasons: Counter[str] = Counter()
+        self.reasons: Counter[str] = Counter()
 
     def add(self, result: Result) -> None:
         """Take the next frame's result."""
         estimate, frame, _ = result
         if self._estimates.wants_next():
             self._estimates.items.append(estimate)
-        if estimate.reason and (estimate.reason in self._reasons or len(self._reasons) < 100):
-            self._reasons[estimate.reason] += 1
+        if estimate.reason and (estimate.reason in self.reasons or len(self.reasons) < 100):
+            self.reasons[estimate.reason] += 1
         if frame and estimate.pose is not None and estimate.tracked is not None and self._views.wants_next():
             camera = frame.camera.fitted(_VIEW_SIZE)
             image = cv2.resize(frame.image, (camera.width, camera.height), interpolation=cv2.INTER_AREA)
@@ -75,7 +75,7 @@ class Report:
             summary=summary,
             airway_hash=self._scene.surface.hash,
             stride=self._estimates.stride,
-            reasons=self._reasons.most_common(10),
+            reasons=self.reasons.most_common(10),
             paths=self._paths(),
             route=self.guide.route and self.guide.route.summary(),
             chart=self._over_time(),

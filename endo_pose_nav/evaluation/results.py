@@ -32,12 +32,16 @@ class Summary:
 
     states: Counter[State] = field(default_factory=Counter)
     skipped: Mapping[str, int] = field(default_factory=dict)
+    reason: str = ""  # the commonest for not `tracking`
 
     def __str__(self) -> str:
         frames = self.states.total()
         shares = ", ".join(f"{self.states[state] / max(frames, 1):.1%} {state.value}" for state in State)
         skipped = ", ".join(f"{count} {source}" for source, count in self.skipped.items()) or "none"
-        return f"{frames} frames: {shares}. Messages skipped: {skipped}."
+        why = f" The commonest reason: {self.reason.rstrip('.')}. `check` looks for the cause."
+        return (
+            f"{frames} frames: {shares}. Messages skipped: {skipped}.{why * (self.states[State.TRACKING] < frames / 3)}"
+        )
 
 
 def write_results(
@@ -70,6 +74,7 @@ def write_results(
             table.writerow(row + [""] * (len(_COLUMNS) - len(row)))
             summary.states[estimate.state] += 1
             report.add(result)
+        summary.reason = max(report.reasons, key=report.reasons.__getitem__, default="")
         texts = {"config.yaml": config.to_yaml(), "report.html": report.html(title, str(summary)), **(more or {})}
         for name, text in texts.items():
             (folder / name).write_text(text, encoding="utf-8")

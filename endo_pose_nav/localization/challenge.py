@@ -15,6 +15,7 @@ from endo_pose_nav.localization.belief import Belief
 from endo_pose_nav.localization.clarity import CLEAR, Usual
 from endo_pose_nav.localization.correction import Correction
 from endo_pose_nav.localization.fits import Fit
+from endo_pose_nav.localization.flips import FlipWatch
 from endo_pose_nav.localization.grids import FINE
 from endo_pose_nav.localization.hypotheses import PROVEN, Hypothesis, ranked, towards
 from endo_pose_nav.localization.viewer import Sight
@@ -53,6 +54,7 @@ class Challenger:
         """A search takes as long as several frames. Given somewhere `aside` to run it, they need not wait."""
         self._advisor, self._aside = advisor, aside
         self._searched, self._failures = -math.inf, 0
+        self.flips = FlipWatch()
         self._pending: tuple[Case, Future[list[Hypothesis]]] | None = None
 
     def challenged(self, case: Case) -> list[Hypothesis]:
@@ -98,6 +100,8 @@ class Challenger:
         usual = belief.usual or Usual.of(found[0][1])
         rivals = _rivals(case, found, usual, priors[0])
         fits = [fit for _, fit in found] + [h.fit for h in hypotheses]
+        if belief.spindle is None and not belief.config.single_frame:
+            self.flips.add(aligner, tracked, belief.unknown(prior.stamp), min(fits, key=lambda fit: fit.mismatch))
         former = held.apply(tracked) if held else tracked
         unmoved = aligner.start(former[None], former, prior.wall, priors[0].uncertainty(priors[0].apply(tracked)))
         aligner.improve(unmoved, FINE, 1)

@@ -171,7 +171,10 @@ class Localizer:
                 self._viewer.palette.learn(stamp)
         cues, before = ("shading",) * self._config.cues.shading + self.advisor.cues, belief
         belief = replace(belief.updated(hypotheses, tracked, open_), cues=cues)
-        if not belief.doubt and (objection := self._veto.objection(sight, hypotheses[0], before.confirmed)):
+        if objection := self._challenger.flips.objection:
+            belief = replace(belief, doubt=objection, confirmed=before.confirmed, held=None, shows_leader=False)
+            belief = replace(belief, relocalizations=before.relocalizations + bool(before.shown))
+        elif not belief.doubt and (objection := self._veto.objection(sight, hypotheses[0], before.confirmed)):
             belief = replace(belief, doubt=objection, confirmed=before.confirmed, held=before.held)
         if self._config.single_frame:
             return self._averaged(belief, sight, tracked)

@@ -143,5 +143,6 @@ def _solved(matrix: Tensor, vector: Tensor) -> Tensor:
     """Gauss-Jordan for a positive definite (B, n, n) and (B, n, 1), since ONNX has no solver."""
     both, eye = torch.cat([matrix, vector], -1), torch.eye(matrix.shape[-1], device=matrix.device)
     for n in range(matrix.shape[-1]):
-        both = both - (both[:, :, n, None] - eye[:, n, None]) * both[:, n, None] / both[:, n, n, None, None]
+        row = both[:, n, None] / both[:, n, n, None, None]
+        both = torch.where(eye[:, n, None] > 0, row, both - both[:, :, n, None] * row)
     return both[..., -1]

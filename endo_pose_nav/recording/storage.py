@@ -121,7 +121,8 @@ def _sqlite(path: Path, stack: ExitStack) -> Storage:
 
     def whole_rows() -> Iterator[tuple[int, int, int]]:
         try:
-            yield from database.execute("SELECT timestamp, id, topic_id FROM messages NOT INDEXED ORDER BY id")
+            rows = database.execute("SELECT timestamp, id, topic_id FROM messages NOT INDEXED ORDER BY id")
+            yield from (row for row in rows if isinstance(row[0], int) and row[2] in channels)  # not on the cut page
         except sqlite3.DatabaseError:
             _log.warning("%s is cut off. What comes before the cut is used.", path)
 
