@@ -43,6 +43,7 @@ def replay(
         frames = bag.count([input_topics(bag, config)["image"]])
         scene, ask = Scene(load_surface(config.airway), greedy=greedy), local_networks(config)
         navigator = Navigator(scene, config, ask=ask)
+        navigator.warm_up()
         results = watch(run(bag, navigator), frames)
         results = _smoothed(results) if smooth else results
         return write_results(results, Report(navigator, ask), config, out, str(bag_path), navigator.skipped)

@@ -23,7 +23,6 @@ from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
 from nav_msgs.msg import Path
 from rcl_interfaces.srv import SetParameters
-from rclpy.executors import SingleThreadedExecutor
 from rclpy.parameter import Parameter
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from std_srvs.srv import Trigger
@@ -35,8 +34,8 @@ from endo_pose_nav.geometry.frames import FrameTree
 from endo_pose_nav.geometry.poses import MM, exp, inverse, rigid
 from endo_pose_nav.msg import Guidance, NavigationStatus
 from endo_pose_nav.nodes import conversions, topics
-from endo_pose_nav.nodes.demo import started
 from endo_pose_nav.nodes.isolation import private_domain
+from endo_pose_nav.nodes.processes import own_node, started
 from endo_pose_nav.nodes.programs import Program, programs, shared_file
 from endo_pose_nav.recording.bags import read_bag
 from endo_pose_nav.recording.messages import camera_of, pose_of, stamp_of
@@ -53,17 +52,12 @@ class Graph:
 
     def __init__(self, stack):
         stack.enter_context(private_domain())
-        context = rclpy.Context()
-        rclpy.init(args=[], context=context)
-        stack.callback(context.shutdown)
-        self.node, self.executor = rclpy.create_node("test", context=context), SingleThreadedExecutor(context=context)
-        stack.callback(self.node.destroy_node)
-        self.executor.add_node(self.node)
+        self.node, self.executor = own_node("test", stack)
         self.stack, self.heard = stack, defaultdict(list)
         self.statuses = self.listen(NavigationStatus, topics.STATUS)
 
-    def start(self, stack, *names):
-        return {p.name: self.stack.enter_context(started(p)) for p in stack if not names or p.name in names}
+    def start(self, stack, *names, namespace=""):
+        return {p.name: self.stack.enter_context(started(p, namespace)) for p in stack if not names or p.name in names}
 
     def listen(self, kind, topic, qos=topics.LOSSLESS):
         self.node.create_subscription(kind, topic, self.heard[topic].append, qos)

@@ -1,5 +1,7 @@
 """`endo-pose-nav benchmark`"""
 
+from enum import Enum
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
@@ -10,7 +12,20 @@ from endo_pose_nav.cli import options
 from endo_pose_nav.process import use_one_thread
 
 
+class Part(str, Enum):
+    """What can be timed."""
+
+    replay = "replay"
+    sizes = "sizes"
+    commands = "commands"
+    live = "live"
+    training = "training"
+    gpu = "gpu"
+    all = "all"
+
+
 def benchmark(
+    part: Annotated[list[Part] | None, typer.Option(help="By default replay; may be repeated.")] = None,
     bag: Annotated[
         Path | None, typer.Option("--bag", metavar="BAG", help="Time this, not a simulated procedure.")
     ] = None,
@@ -20,22 +35,21 @@ def benchmark(
     seed: options.Seed = 0,
     seconds: options.Seconds = 20.0,
 ) -> None:
-    """Time each further frame of `replay` against the eager PyTorch baseline, in one run."""
+    """Time `replay` against the eager PyTorch baseline in one run; or the live nodes, every command, or the GPU."""
     settings = options.configuration(airway, config, assignments)
-    from endo_pose_nav.evaluation.speed import time_replay
-    from endo_pose_nav.simulation.procedure import Procedure, simulate_for
+    parts = [each.value for each in Part if each is not Part.all and {each, Part.all} & set(part or [Part.replay])]
+    if on_cpu := [name for name in parts if name != "gpu"]:
+        from endo_pose_nav.evaluation.benchmark import Benchmark
+        from endo_pose_nav.simulation.procedure import Procedure
 
-    use_one_thread()
-    with TemporaryDirectory() as scratch:
-        if bag is None:
-            bag, procedure = Path(scratch, "bag"), Procedure(seed=seed, seconds=seconds, size=480, depth_every=0)
-            settings = simulate_for(settings, procedure, Path(scratch))
-        timing = time_replay(bag, settings, Path(scratch, "replay"))
-    from endo_pose_nav.evaluation.baseline import time_baseline
+        use_one_thread()
+        with TemporaryDirectory() as scratch:
+            timer = Benchmark(
+                settings, Procedure(seed=seed, seconds=seconds, size=480, depth_every=0), bag, Path(scratch)
+            )
+            for figure in chain.from_iterable(getattr(timer, name)() for name in on_cpu):
+                print(figure, flush=True)
+    if "gpu" in parts:
+        from endo_pose_nav.evaluation.baseline import time_gpu
 
-    baseline = time_baseline()
-    print(f"replay, each further frame  {timing.frame * 1e3:7.2f} ms")
-    print(f"replay, start and report    {timing.fixed:7.2f} s")
-    print(f"replay, peak memory         {timing.memory / 1e6:7.0f} MB")
-    print(f"baseline, each frame        {baseline * 1e3:7.0f} ms")
-    print(f"baseline / replay           {baseline / timing.frame:7.1f}")
+        print(*time_gpu(), sep="\n")

@@ -1,6 +1,6 @@
 """Timing `replay`."""
 
-import resource
+import re
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,7 +21,7 @@ class Timing(NamedTuple):
 
 
 def time_replay(bag: Path, config: Config, out: Path) -> Timing:
-    """Replay a bag once."""
+    """Replay a bag once, as the command does."""
     ticks: list[float] = []
 
     def timed(results: Iterator[Result], _frames: int) -> Iterator[Result]:
@@ -34,5 +34,6 @@ def time_replay(bag: Path, config: Config, out: Path) -> Timing:
     if len(ticks) < 2:
         raise NavError(f"{bag} has one frame; timing takes more.")
     further = ticks[-1] - ticks[0]
-    memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    return Timing(further / (len(ticks) - 1), time.perf_counter() - began - further, memory)
+    # getrusage would count the parent's peak too.
+    (kilobytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return Timing(further / (len(ticks) - 1), time.perf_counter() - began - further, int(kilobytes) * 1024)

@@ -84,10 +84,11 @@ class Localizer:
             raise NavError(f"{self._config.airway.path} encloses no lumen that a scope could enter.")
         pose, camera = rigid(np.eye(3), points[radii.argmax()]), Camera(64, 64, 32, 32, 31.5, 31.5)
         rehearsal = copy.copy(self)
-        rehearsal._ask = None  # the networks may not be there yet
+        rehearsal._ask = rehearsal._aside = None  # the networks may not be there yet
         rehearsal._begin(0)
         rehearsal.on_sample(0.0, pose)
         rehearsal.on_frame(Frame(0.0, Renderer(self.wall, camera).render(pose).image, camera))
+        rehearsal.belief.unknown(0.0).predicted(0.1, Motion(pose, np.zeros(6)))
 
     def covers(self, stamp: float) -> bool:
         """Whether the tracker has reached the instant of a frame with that stamp."""

@@ -1,18 +1,12 @@
 """The demo: the real nodes in processes of their own, a bag played to them, and a report on what /tf carried."""
 
-import signal
-import subprocess
-import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
 import numpy as np
-import rclpy
-from rclpy.executors import SingleThreadedExecutor
-from rclpy.signals import SignalHandlerOptions
 from tf2_msgs.msg import TFMessage
 from tqdm import tqdm
 
@@ -29,7 +23,8 @@ from endo_pose_nav.navigator import Navigator, Result
 from endo_pose_nav.networks.questions import local_networks
 from endo_pose_nav.nodes import conversions, topics
 from endo_pose_nav.nodes.isolation import private_domain
-from endo_pose_nav.nodes.programs import Program, programs
+from endo_pose_nav.nodes.processes import own_node, started
+from endo_pose_nav.nodes.programs import programs
 from endo_pose_nav.recording import messages
 from endo_pose_nav.recording.bags import read_bag
 from endo_pose_nav.recording.trajectories import TUM_HEADER, tum_line
@@ -75,21 +70,6 @@ def _told(guidance: list[Guidance]) -> list[str]:
     return lines
 
 
-@contextmanager
-def started(program: Program) -> Iterator[subprocess.Popen[bytes]]:
-    """A program's process, which ends with the block."""
-    command = [sys.executable, "-m", f"endo_pose_nav.nodes.{program.name}", "--ros-args", *program.ros_arguments]
-    with subprocess.Popen(command) as process:
-        try:
-            yield process
-        finally:
-            process.send_signal(signal.SIGINT)
-            try:
-                process.wait(20)
-            except subprocess.TimeoutExpired:
-                process.kill()
-
-
 def _listen(config: Config, bag: Path) -> tuple[list[Estimate], list[Guidance]]:
     """A run's statuses in the order of their stamps, each with the pose that /tf gave for it; and its guidance."""
     refined, on_tf = config.frames.prefixed().refined, {}
@@ -100,12 +80,7 @@ def _listen(config: Config, bag: Path) -> tuple[list[Estimate], list[Guidance]]:
         on_tf.update({messages.stamp_of(link): link for link in message.transforms if link.child_frame_id == refined})
 
     with ExitStack() as stack:
-        context = rclpy.Context()
-        rclpy.init(args=[], context=context, signal_handler_options=SignalHandlerOptions.NO)
-        stack.callback(context.shutdown)
-        node, executor = rclpy.create_node("demo", context=context), SingleThreadedExecutor(context=context)
-        stack.callback(node.destroy_node)
-        executor.add_node(node)
+        node, executor = own_node("demo", stack)
         node.create_subscription(TFMessage, "/tf", note, topics.LOSSLESS)
         node.create_subscription(NavigationStatus, topics.STATUS, statuses.append, topics.LOSSLESS)
         node.create_subscription(Guidance, topics.GUIDANCE, guidance.append, topics.LOSSLESS)
@@ -130,12 +105,13 @@ def _listen(config: Config, bag: Path) -> tuple[list[Estimate], list[Guidance]]:
 def _at_frames(heard: list[Estimate], frames: Iterator[Result]) -> Iterator[Result]:
     """For each frame: the pose interpolated from /tf, and the nearest status."""
     stamps, poses, added = np.array([estimate.stamp for estimate in heard]), Timeline(), 0
+    middles = (stamps[1:] + stamps[:-1]) / 2
     for read, frame, _ in frames:
         while added < len(heard) and stamps[added] < read.stamp + 0.2:
             if (pose := heard[added].pose) is not None:
                 poses.add(stamps[added], pose)
             added += 1
-        nearest, motion = heard[np.abs(stamps - read.stamp).argmin()], poses.at(read.stamp)
+        nearest, motion = heard[np.searchsorted(middles, read.stamp)], poses.at(read.stamp)
         if motion and nearest.pose is not None:
             yield Result(replace(nearest, stamp=read.stamp, pose=motion.pose, tracked=read.tracked), frame)
         else:

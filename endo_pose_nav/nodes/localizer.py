@@ -77,9 +77,10 @@ class LocalizerNode(AirwayStage):
 
     def health(self) -> Health:
         """The state, and the count of everything that came and went."""
-        navigator, latest = self._navigator, self._outputs.latest
+        navigator, latest, latencies = self._navigator, self._outputs.latest, sorted(self._worker.latencies.copy())
         values: dict[str, Any] = {
             "frames dropped as too many": self._worker.dropped,
+            "frame to correction, p99 (ms)": f"{max(latencies[: len(latencies) * 99 // 100 + 1], default=0) * 1e3:.1f}",
             "frames lost on the way": navigator.frames_lost,
             **{f"{role} messages": count for role, count in navigator.counts.items()},
             **{

@@ -1,6 +1,7 @@
 """A thread for the video, so that the tracker's samples never wait for it."""
 
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +15,8 @@ class Worker:
 
     def __init__(self, work: Callable[[Any], None]) -> None:
         self.dropped = 0
-        self._items: deque[Any] = deque(maxlen=_BACKLOG)
+        self.latencies: deque[float] = deque(maxlen=1000)  # s from `put` to the end of the work, for the latest items
+        self._items: deque[tuple[float, Any]] = deque(maxlen=_BACKLOG)
         self._changed = threading.Condition()
         self._open = True
         self._pool = ThreadPoolExecutor(1, "video")
@@ -26,7 +28,7 @@ class Worker:
             self._job.result()
         with self._changed:
             self.dropped += len(self._items) == _BACKLOG
-            self._items.append(item)
+            self._items.append((time.monotonic(), item))
             self._changed.notify()
 
     def close(self) -> None:
@@ -42,5 +44,6 @@ class Worker:
                 self._changed.wait_for(lambda: self._items or not self._open)
                 if not self._open:
                     return
-                item = self._items.popleft()
+                put, item = self._items.popleft()
             work(item)
+            self.latencies.append(time.monotonic() - put)

@@ -1,5 +1,6 @@
 """`train`: from a user's wishes to weights."""
 
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,7 @@ import torch
 from pydantic import ValidationError
 
 from endo_pose_nav.errors import NavError, listing
-from endo_pose_nav.networks.weights import DESIGNS, NAMES, Network, fingerprint, load_weights, save_weights
+from endo_pose_nav.networks.weights import DESIGNS, KINDS, NAMES, Network, fingerprint, load_weights, save_weights
 from endo_pose_nav.training import recipes
 from endo_pose_nav.training.checkpoints import Checkpoint
 from endo_pose_nav.training.curves import outcome
@@ -17,8 +18,6 @@ from endo_pose_nav.training.loop import Run
 from endo_pose_nav.training.recipes import Recipe, Tuning
 from endo_pose_nav.training.sources import Source
 from endo_pose_nav.training.team import Team
-
-_KINDS = {name: kind for kind, name in NAMES.items()}
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ def train(wishes: Wishes, source: Source, team: Team) -> Iterator[str]:
     """Write NETWORK.safetensors for each network, with a checkpoint and curves. Yields what to tell the user."""
     if wishes.out.exists() and not wishes.out.is_dir():
         raise NavError(f"The output {wishes.out} is a file. Name a folder.")
-    jobs = [_Job(_KINDS[name], wishes, source, team) for name in wishes.networks]  # all are checked before any starts
+    jobs = [_Job(KINDS[name], wishes, source, team) for name in wishes.networks]  # all are checked before any starts
     torch.set_flush_denormal(True)  # tiny gradients would otherwise slow a CPU severalfold
     known = {*Tuning.model_fields, *(name for job in jobs for name in type(job.network.design).model_fields)}
     if unknown := wishes.settings.keys() - known:
@@ -100,10 +99,13 @@ class _Job(Generic[Network]):
             yield f"{self._name}: going on from step {checkpoint.done}"
         self._wishes.out.mkdir(parents=True, exist_ok=True)
         run = Run(self.network, checkpoint, self._path, self._wishes.seed, self._team, self._fine_tuning)
+        began = time.monotonic()
         run.through(self._stages, lambda stage: self._source.clips(pixels, stride, with_truth=stage.needs_truth))
         if self._team.rank == 0:
             save_weights(self.network, self._weights, checkpoint.plan)
             yield from (f"{self._name} {line}" for line in outcome(checkpoint.history))
+            took = time.monotonic() - began
+            yield f"{self._name}: the optimiser was busy for {1 - run.waited / took:.0%} of {took:.0f} s"
             yield f"Weights: {self._weights}. Curves: {self._weights.with_suffix('.html')}"
 
 

@@ -4,6 +4,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -55,6 +56,7 @@ class Run:
     seed: int
     team: Team
     fine_tuning: bool  # batch statistics are then left alone: one patient's would not fit the next
+    waited: float = 0.0  # s in which the optimiser had no data, while it was simulated, read or put into batches
 
     def through(self, stages: list[Stage], clips_for: Callable[[Stage], Clips]) -> None:
         """Go on from the checkpoint to the end."""
@@ -64,7 +66,9 @@ class Run:
         first = 0
         for stage in stages:
             if self.checkpoint.done < first + stage.steps:
-                self._stage(stage, first, *clips_for(stage).split())
+                with self._waiting():
+                    learn, held = clips_for(stage).split()
+                self._stage(stage, first, learn, held)
             first += stage.steps
         self.network.eval()
 
@@ -118,7 +122,14 @@ class Run:
     def _batch(self, clips: Clips, stage: Stage, *seed: int) -> Batch:
         rng = np.random.default_rng(seed)
         torch.manual_seed(int(rng.integers(2**63)))
-        return clips.batch(rng, stage.draw, stage.batch, self.team.device)
+        with self._waiting():
+            return clips.batch(rng, stage.draw, stage.batch, self.team.device)
+
+    @contextmanager
+    def _waiting(self) -> Iterator[None]:
+        began = time.monotonic()
+        yield
+        self.waited += time.monotonic() - began
 
     def _look(self, stage: Stage, step: int, held: Clips, recent: list[Figures]) -> dict[str, float]:
         """Note the figures on the latest batches, and on held-out ones that are the same each time."""
