@@ -24,6 +24,7 @@ _UNTRIED = 0.04  # further margin demanded of a place that has explained only on
 _LASTING = 8.0  # views: a lucky fit does not stay ahead for so many
 _STRAYING = 25 * MM  # a second: how fast doubt grows while an open view does not fit the pose at all
 _SMALL, _SIZE_MEMORY = np.repeat([1 * MM, 3 * DEG], 3), 6.0
+_SMALL_COVARIANCE = np.diag(_SMALL**2 / 6)
 _UNSEEN = np.diag(np.repeat([0.3 * MM, 0.5 * DEG], 3) ** 2)  # errors that no length of video averages out
 
 
@@ -143,29 +144,22 @@ class Belief:
         if not doubt and not self.scene.are_clear(pose[None, :3, 3], max(self.config.airway.wall_offset_mm, 0) * MM):
             doubt = "the pose lies outside the lumen"
         to_ct = both_axes(pose)
-        return replace(
-            self.lost(stamp, doubt, tracked),
-            state=State.COASTING if doubt else State.TRACKING,
-            pose=pose,
-            covariance=to_ct @ covariance @ to_ct.T,
-            error_bound_mm=mm,
-            error_bound_deg=deg,
-        )
+        state = State.COASTING if doubt else State.TRACKING
+        return Estimate(stamp, state, doubt, pose, to_ct @ covariance @ to_ct.T, tracked, mm, deg, *self._notes(stamp))
 
     def lost(self, stamp: float, reason: str, tracked: Array | None = None) -> Estimate:
         """An estimate without a pose."""
-        age = max(stamp - self.confirmed, 0.0)
-        return Estimate(
-            stamp, State.LOST, reason, tracked=tracked,
-            correction_age=age, lag=self.lag, relocalizations=self.relocalizations, cues=self.cues,
-        )  # fmt: skip
+        return Estimate(stamp, State.LOST, reason, None, None, tracked, math.inf, math.inf, *self._notes(stamp))
+
+    def _notes(self, stamp: float) -> tuple[float, float, int, tuple[str, ...]]:
+        return max(stamp - self.confirmed, 0.0), self.lag, self.relocalizations, self.cues
 
     def corrected(self, correction: Correction, motion: Motion) -> tuple[Array, Array]:
         """The pose that a correction gives, with a covariance that also spans the other hypotheses."""
         tracked = motion.pose
         pose = correction.apply(tracked)
         covariance = correction.uncertainty(pose)[:6, :6] + _UNSEEN
-        covariance += self.lag_variance * np.outer(motion.velocity, motion.velocity)
+        covariance += self.lag_variance * motion.velocity * motion.velocity[:, None]
         total = sum(math.exp(-h.penalty) for h in self.hypotheses)
         for other in self.hypotheses[self.shows_leader :]:
             step = step_between(pose, other.correction.apply(tracked))
@@ -173,7 +167,7 @@ class Belief:
         if self.spindle is not None:
             return pose, covariance
         # A correction that has always been as small as its own error is mostly that error: the tracker is right.
-        likely = np.diag(_SMALL**2 * (0.15 + self.size + self.size**2) / 6)
+        likely = _SMALL_COVARIANCE * (0.15 + self.size + self.size**2)
         return moved(pose, covariance @ np.linalg.solve(covariance + likely, step_between(pose, tracked))), covariance
 
     def _published(self, stamp: float, motion: Motion) -> tuple[Array, Array]:

@@ -64,10 +64,15 @@ class Challenger:
         if self._pending or stamp - self._searched < self._interval(case.belief, case.hypotheses):
             return case.hypotheses
         self._searched, self._failures = stamp, self._failures + 1
-        if self._aside is None or not case.hypotheses:
+        if self._aside is None:
             return self._verdict(case, self._failures)
         self._pending = case, self._aside.submit(self._verdict, case, self._failures)
         return case.hypotheses
+
+    @property
+    def is_searching(self) -> bool:
+        """Whether a verdict is still to come."""
+        return self._pending is not None
 
     def informed(self, belief: Belief) -> Belief:
         """With the verdict of a search that has ended aside. The next frame ranks its rivals."""
@@ -75,9 +80,9 @@ class Challenger:
             return belief
         (case, future), self._pending = self._pending, None
         verdict, known = {h.name: h for h in future.result()}, {h.name for h in case.hypotheses}
-        if not belief.hypotheses:
-            return belief
-        lead = verdict[name].penalty if (name := case.hypotheses[0].name) in verdict else _JUMP
+        lead = _JUMP if case.hypotheses else 0.0
+        if case.hypotheses and case.hypotheses[0].name in verdict:
+            lead = verdict[case.hypotheses[0].name].penalty
         kept = [
             replace(h, margin=new.margin, improves=new.improves, proven_mismatch=new.proven_mismatch)
             if (new := verdict.get(h.name))
@@ -85,7 +90,8 @@ class Challenger:
             for h in belief.hypotheses
         ]
         rivals = [replace(h, penalty=h.penalty - lead) for h in verdict.values() if h.name not in known]
-        return replace(belief, hypotheses=(*kept, *rivals))
+        usual = belief.usual or (Usual.of(rivals[0].fit) if rivals else None)
+        return replace(belief, hypotheses=(*kept, *rivals), usual=usual)
 
     def _verdict(self, case: Case, failures: int) -> list[Hypothesis]:
         belief, hypotheses, aligner, tracked = case.belief, case.hypotheses, case.aligner, case.tracked

@@ -4,8 +4,6 @@ import math
 from dataclasses import dataclass
 from enum import Enum
 
-import numpy as np
-
 from endo_pose_nav.geometry.poses import DEG, MM, Array, step_between
 
 TRACKING_BOUND_MM = 3.0
@@ -52,6 +50,7 @@ def bound95(covariance: Array) -> float:
 
     The squared radius is matched to a scaled chi-square, whose quantile is Wilson and Hilferty's.
     """
-    total = float(covariance.trace())
-    skew = 2 * float(np.sum(covariance**2)) / (9 * total**2)
+    entries = covariance.ravel().tolist()
+    total = sum(entries[::4])
+    skew = 2 * math.hypot(*entries) ** 2 / (9 * total**2)
     return math.sqrt(total * (1 - skew + 1.645 * math.sqrt(skew)) ** 3)

@@ -163,11 +163,15 @@ class Localizer:
         return self._viewer.aligner(sight, depth and depth.cells)
 
     def _aligned(self, belief: Belief, sight: View, motion: Motion) -> Belief:
+        if self._challenger.is_searching and not belief.hypotheses:
+            return belief
         stamp, tracked, aligner = sight.frame.stamp, motion.pose, self._aligner(sight)
         dt, open_ = stamp - belief.fitted, aligner.cues[0].open
         hypotheses = follow(list(belief.hypotheses), aligner, motion, belief.usual, dt) if belief.usual else []
         if open_ >= OPEN:
             hypotheses = self._challenger.challenged(Case(belief, hypotheses, sight, aligner, tracked))
+            if self._challenger.is_searching and not hypotheses and belief.doubt == Belief.doubt:
+                return replace(belief, doubt="the first search is under way")
             if any(h.clarity > 3 * CLEAR for h in hypotheses):
                 self._viewer.palette.learn(stamp)
         cues, before = ("shading",) * self._config.cues.shading + self.advisor.cues, belief

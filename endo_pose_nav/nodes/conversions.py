@@ -5,12 +5,12 @@ import math
 
 import numpy as np
 from builtin_interfaces.msg import Time
-from geometry_msgs.msg import Point, Pose, Quaternion, Transform, TransformStamped, Vector3
+from geometry_msgs.msg import Point, Pose, Quaternion, TransformStamped, Vector3
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
 
 from endo_pose_nav.geometry.camera import Camera
-from endo_pose_nav.geometry.poses import MM, Array
+from endo_pose_nav.geometry.poses import MM, Array, to_row
 from endo_pose_nav.guidance import guide
 from endo_pose_nav.guidance.route import Route
 from endo_pose_nav.localization.estimate import Estimate, State
@@ -35,9 +35,15 @@ def pose_message(pose: Array) -> Pose:
 
 def transform_message(stamp: float, parent: str, child: str, parent_from_child: Array) -> TransformStamped:
     """A link for tf."""
-    vector, quaternion = messages.pose_fields(parent_from_child)
-    transform = Transform(translation=Vector3(**vector), rotation=Quaternion(**quaternion))
-    return TransformStamped(header=header(stamp, parent), child_frame_id=child, transform=transform)
+    return refilled(TransformStamped(header=Header(frame_id=parent), child_frame_id=child), stamp, parent_from_child)
+
+
+def refilled(link: TransformStamped, stamp: float, parent_from_child: Array) -> TransformStamped:
+    """The same link with other numbers, which is several times quicker than a new one."""
+    time, v, q = link.header.stamp, link.transform.translation, link.transform.rotation
+    time.sec, time.nanosec = messages.time_fields(stamp).values()
+    v.x, v.y, v.z, q.x, q.y, q.z, q.w = to_row(parent_from_child).tolist()
+    return link
 
 
 def image_message(head: Header, image: Array) -> Image:

@@ -151,7 +151,7 @@ class LocalizerNode(AirwayStage):
 
 def main() -> None:
     """Run the node."""
-    sys.setswitchinterval(0.0005)  # how long a tracker sample may wait for the video's thread to let go
+    sys.setswitchinterval(0.0001)  # how long a tracker sample may wait for the video's thread to let go
     spin(LocalizerNode)
 
 

@@ -31,6 +31,8 @@ class Outputs:
         self._paths = {name: stage.publisher(Path, f"{topics.PATH}/{name}") for name in ("tracker", "refined")}
         self._trails: dict[str, deque[PoseStamped]] = {name: deque(maxlen=_PATH_LENGTH) for name in self._paths}
         self._ends: dict[str, Array] = {name: np.full(3, np.inf) for name in self._paths}
+        links = (self._frames.ct, self._frames.refined), (self._frames.tracker, self._frames.ct_refined)
+        self._links = [conversions.transform_message(0.0, *link, np.eye(4)) for link in links]
         self._lock = threading.Lock()
         self._stamp = -math.inf
         self.latest: Estimate | None = None
@@ -38,18 +40,26 @@ class Outputs:
     def publish(self, estimate: Estimate, ct_from_tracker: Array | None = None) -> None:
         """Send the status, and the pose if there is one. Stamps only rise, unless the clock itself jumps back."""
         frames, stamp, pose, tracked = self._frames, estimate.stamp, estimate.pose, estimate.tracked
-        status = conversions.status_message(estimate, frames.ct, frames.refined, self._hash)
         with self._lock:
             if pose is not None:
                 if -LEAP <= stamp - self._stamp < 1e-6:
                     return
                 self._stamp = stamp
-                links = [conversions.transform_message(stamp, frames.ct, frames.refined, pose)]
-                if tracked is not None and ct_from_tracker is not None:
-                    scan = inverse(ct_from_tracker) @ tracked @ inverse(pose)
-                    links.append(conversions.transform_message(stamp, frames.tracker, frames.ct_refined, scan))
-                if self._tf:
-                    self._tf.publish(TFMessage(transforms=links))
+            if pose is not None and self._tf:  # first, since a controller waits for it
+                poses = (
+                    [pose]
+                    if tracked is None or ct_from_tracker is None
+                    else [pose, inverse(pose @ inverse(tracked) @ ct_from_tracker)]
+                )
+                self._tf.publish(
+                    TFMessage(
+                        transforms=[
+                            conversions.refilled(link, stamp, x) for link, x in zip(self._links, poses, strict=False)
+                        ]
+                    )
+                )
+            status = conversions.status_message(estimate, frames.ct, frames.refined, self._hash)
+            if pose is not None:
                 self._pose.publish(PoseWithCovarianceStamped(header=status.header, pose=status.pose))
             self._status.publish(status)
             self.latest = estimate

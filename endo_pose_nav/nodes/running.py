@@ -1,5 +1,6 @@
 """Starting and ending a node's process, and reading its configuration."""
 
+import gc
 import logging
 import signal
 from collections.abc import Callable, Iterable, Iterator
@@ -82,6 +83,7 @@ def running(make: Callable[[], Node]) -> Iterator[tuple[Any, Callable[[float], b
         rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
         node, executor = make(), SingleThreadedExecutor()
         executor.add_node(node)
+        gc.freeze()  # or each full collection would go through all the libraries' objects, and stall the node
         logging.getLogger("endo_pose_nav").addHandler(_ToRos(node))
 
         def serve(seconds: float) -> bool:
