@@ -1,12 +1,11 @@
 """The real nodes, each in its own process, over DDS on this host."""
 
+import math
 import re
 import shutil
 import signal
 import subprocess
 import sys
-import time
-from collections import defaultdict
 from contextlib import ExitStack
 
 import numpy as np
@@ -17,13 +16,10 @@ rclpy = pytest.importorskip("rclpy")
 pytest.importorskip("endo_pose_nav.msg")
 
 from diagnostic_msgs.msg import DiagnosticArray
-from geometry_msgs.msg import Point, PointStamped, PoseStamped, PoseWithCovarianceStamped, TwistStamped
+from geometry_msgs.msg import Point, PointStamped, PoseStamped, PoseWithCovarianceStamped
 from helpers import IMAGE, INFO, POSE, command, errors_mm, frames, messages_of, rewritten, unregistered
-from lifecycle_msgs.msg import Transition
-from lifecycle_msgs.srv import ChangeState
+from live import Graph, Robot
 from nav_msgs.msg import Path
-from rcl_interfaces.srv import SetParameters
-from rclpy.parameter import Parameter
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from std_srvs.srv import Trigger
 from tf2_msgs.msg import TFMessage
@@ -31,63 +27,16 @@ from visualization_msgs.msg import MarkerArray
 
 from endo_pose_nav.airway.loading import save_surface
 from endo_pose_nav.geometry.frames import FrameTree
-from endo_pose_nav.geometry.poses import MM, exp, inverse, rigid
+from endo_pose_nav.geometry.poses import MM
 from endo_pose_nav.msg import Guidance, NavigationStatus
 from endo_pose_nav.nodes import conversions, topics
-from endo_pose_nav.nodes.isolation import private_domain
-from endo_pose_nav.nodes.processes import own_node, started
 from endo_pose_nav.nodes.programs import Program, programs, shared_file
 from endo_pose_nav.recording.bags import read_bag
 from endo_pose_nav.recording.messages import camera_of, pose_of, stamp_of
 from endo_pose_nav.recording.trajectories import read_tum
 from endo_pose_nav.replay import replay
-from endo_pose_nav.simulation.looks import random_look
-from endo_pose_nav.simulation.scope import Scope
 
 TRACKING, LOST = NavigationStatus.TRACKING, NavigationStatus.LOST
-
-
-class Graph:
-    """A node of the test's own, and the processes that it has started."""
-
-    def __init__(self, stack):
-        stack.enter_context(private_domain())
-        self.node, self.executor = own_node("test", stack)
-        self.stack, self.heard = stack, defaultdict(list)
-        self.statuses = self.listen(NavigationStatus, topics.STATUS)
-
-    def start(self, stack, *names, namespace=""):
-        return {p.name: self.stack.enter_context(started(p, namespace)) for p in stack if not names or p.name in names}
-
-    def listen(self, kind, topic, qos=topics.LOSSLESS):
-        self.node.create_subscription(kind, topic, self.heard[topic].append, qos)
-        return self.heard[topic]
-
-    def until(self, condition, seconds=120):
-        deadline = time.monotonic() + seconds
-        while not condition():
-            assert time.monotonic() < deadline, self.statuses[-1:]
-            self.executor.spin_once(0.02)
-
-    def wait(self, seconds):
-        end = time.monotonic() + seconds
-        self.until(lambda: time.monotonic() > end)
-
-    def call(self, kind, name, **fields):
-        client = self.node.create_client(kind, name)
-        self.until(client.service_is_ready)
-        self.wait(0.2)  # the reply's path is matched a moment after the request's
-        future = client.call_async(kind.Request(**fields))
-        self.until(future.done)
-        return future.result()
-
-    def transition(self, name, node="localizer"):
-        transition = Transition(id=getattr(Transition, f"TRANSITION_{name.upper()}"))
-        return self.call(ChangeState, f"{node}/change_state", transition=transition).success
-
-    def set_parameter(self, name, value, node="localizer"):
-        parameters = [Parameter(name, value=value).to_parameter_msg()]
-        return self.call(SetParameters, f"{node}/set_parameters", parameters=parameters).results[0].successful
 
 
 @pytest.fixture
@@ -215,40 +164,6 @@ def test_a_node_that_cannot_start_says_why_in_one_line(graph, parameter, message
     assert (done.returncode, len(lines), message in lines[0]) == (1, 1, True)
 
 
-class Robot:
-    """A simulated scope that obeys the example controller, with a camera and a tracker whose registration is off."""
-
-    def __init__(self, graph, scene, camera, pose):
-        rng, node = np.random.default_rng(1), graph.node
-        self.pose, self.blind, self.silent = pose.copy(), False, False
-        self._scope, self._scene, self._camera = Scope(camera, random_look(rng), rng), scene, camera
-        self._tracker_from_ct = rigid(exp([0.4, 1, -2]), [0.1, 0, 0.2])
-        believed = rigid(np.eye(3), np.array([3, -2, 4]) * MM) @ inverse(self._tracker_from_ct)
-        links = [("ct", "em_tracker", believed), ("em_sensor", "endoscope_optical", np.eye(4))]
-        static = node.create_publisher(TFMessage, "/tf_static", topics.STATIC_TF)
-        static.publish(TFMessage(transforms=[conversions.transform_message(0, *link) for link in links]))
-        node.create_publisher(CameraInfo, INFO, topics.LATCHED).publish(
-            conversions.camera_message(conversions.header(0, "endoscope_optical"), camera)
-        )
-        self._video = node.create_publisher(Image, "/endoscope/image_raw", topics.SENSOR)
-        self._tracker = node.create_publisher(PoseWithCovarianceStamped, POSE, topics.SENSOR)
-        self.commands = graph.listen(TwistStamped, "example_controller/velocity", topics.OUTPUT)
-        node.create_timer(0.05, self._tick)
-
-    @property
-    def velocity(self):
-        return np.array([getattr(self.commands[-1].twist.linear, axis) if self.commands else 0 for axis in "xyz"])
-
-    def _tick(self):
-        self.pose[:3, 3] += self._tracker_from_ct[:3, :3].T @ self.velocity * 0.05
-        if not self.silent:
-            sample = PoseWithCovarianceStamped(header=conversions.header(time.time(), "em_tracker"))
-            sample.pose.pose = conversions.pose_message(self._tracker_from_ct @ self.pose)
-            self._tracker.publish(sample)
-            image = self._scope.film(self._scene, self.pose, 0, None).image
-            self._video.publish(conversions.image_message(sample.header, image * (not self.blind)))
-
-
 def test_the_example_controller_reaches_its_target_and_stops_when_in_doubt(graph, recording, config, scene):
     truth = read_tum(recording / "truth.tum").poses
     start, target = truth[0], truth[np.linalg.norm(truth[:, :3, 3] - truth[0, :3, 3], axis=1) < 12 * MM][-1, :3, 3]
@@ -301,6 +216,94 @@ def test_the_pose_outlives_an_inference_node_that_hangs_or_dies(graph, recording
     assert tracks(with_depth=False)
     assert graph.statuses[-1].cues == ["shading"]
     assert "inference node" in [s.message for report in reports for s in report.status if s.name == "localizer"][-1]
+
+
+@pytest.fixture
+def robot_at(graph, recording, scene):
+    truth, camera = read_tum(recording / "truth.tum").poses, camera_of(messages_of(recording, INFO)[0])
+    return lambda row, prefix="": Robot(graph, scene, camera, truth[row], prefix)
+
+
+def none_is_wrong(statuses, robot):
+    return all(math.dist(pose_of(s)[:3, 3], robot.pose[:3, 3]) < 3 * MM for s in statuses if s.state == TRACKING)
+
+
+def test_each_node_may_be_killed_and_each_input_paused_and_ctrl_c_ends_them_cleanly(graph, robot_at, config, capfd):
+    robot, stack = robot_at(0), programs(config.changed({"airway.wall_offset_mm": 0}))
+    reports, guidance = graph.listen(DiagnosticArray, "/diagnostics"), graph.listen(Guidance, topics.GUIDANCE)
+    running, statuses = graph.start(stack), graph.statuses
+
+    def whole_again():
+        graph.wait(0.5)
+        count = len(statuses)
+        guidance.clear()
+        graph.until(lambda: guidance and any(s.state == TRACKING and "depth" in s.cues for s in statuses[count:]))
+
+    whole_again()
+    for name in ("renderer", "inference", "localizer"):
+        running[name].kill()
+        graph.wait(0.5)
+        count = len(statuses)
+        graph.wait(1)
+        assert any(status.state != LOST for status in statuses[count:]) == (name != "localizer")
+        running |= graph.start(stack, name)
+        whole_again()
+
+    for source, topic in (("video", "/endoscope/image_raw"), ("tracker", POSE)):
+        robot.paused = source
+        graph.wait(2)
+        count = len(statuses)
+        graph.wait(3)
+        assert TRACKING not in {status.state for status in statuses[count:]}
+        assert topic in [s.message for report in reports for s in report.status if s.name == "localizer"][-1]
+        robot.paused = ""
+        whole_again()
+    assert none_is_wrong(statuses, robot)
+
+    for process in running.values():
+        process.send_signal(signal.SIGINT)
+    assert [process.wait(30) for process in running.values()] == [0, 0, 0]
+    assert "Traceback" not in capfd.readouterr().err
+
+
+def test_too_much_video_is_dropped_and_never_queues_up(graph, robot_at, config):
+    robot, reports = robot_at(0), graph.listen(DiagnosticArray, "/diagnostics")
+    slow = {"align.grid": 144, "limits.confirmation_age_s": 30, "airway.wall_offset_mm": 0}
+    graph.start(programs(config.changed(slow)), "localizer")
+    graph.until(lambda: graph.statuses and graph.statuses[-1].state == TRACKING)
+    robot.flood = True
+    graph.wait(8)
+    counts = {pair.key: pair.value for pair in reports[-1].status[0].values}
+    assert int(counts["frames dropped as too many"]) > 100
+    assert min(status.correction_age for status in graph.statuses[-20:]) < 3  # a queue would be 6 s long by now
+    assert none_is_wrong(graph.statuses, robot)
+
+
+def test_two_stacks_keep_apart_and_one_finds_its_topics_by_itself(graph, robot_at, config):
+    plain = {"cues.depth": False, "cues.daapnet": False, "airway.wall_offset_mm": 0}
+    robots, statuses = {"left": robot_at(0, "left/")}, {}
+    for side, row in (("left", 0), ("right", 150)):
+        named = {f"topics.{role}": f"/{side}{topic}" for role, topic in config.topics} if side == "right" else {}
+        robots[side] = robots.get(side) or robot_at(row, f"{side}/")
+        statuses[side] = graph.listen(NavigationStatus, f"{side}/{topics.STATUS}")
+        graph.start(
+            programs(config.changed(plain | named | {"frames.prefix": f"{side}/"})), "localizer", namespace=side
+        )
+        graph.until(lambda heard=statuses[side]: heard and heard[-1].state == TRACKING)
+    statuses["left"].clear()
+    graph.until(lambda: sum(status.state == TRACKING for status in statuses["left"]) > 20)
+    for side, robot in robots.items():
+        assert none_is_wrong(statuses[side], robot)
+        assert {status.child_frame_id for status in statuses[side]} == {f"{side}/endoscope_refined"}
+    assert not graph.statuses
+
+
+def test_the_inference_node_may_be_on_another_host(short, config):
+    apart = ["unshare", "--net", "--mount"]
+    if not shutil.which("ip") or subprocess.run([*apart, "true"], capture_output=True, check=False).returncode:
+        pytest.skip("it takes iproute2, and the right to make network namespaces")
+    words = [sys.executable, __file__.replace("test_nodes", "two_hosts"), short / "bag", config.airway.path]
+    assert subprocess.check_output([*apart, *words], text=True, timeout=300) == "daapnet depth shading\n"
 
 
 def test_guidance_follows_a_click_and_its_mark_goes_when_in_doubt(graph, recording, config, scene, tmp_path):

@@ -101,8 +101,9 @@ def test_a_noiseless_tracker_at_rest_is_used_until_the_picture_moves(short):
         return [(watch.look(Frame(t, picture, None)), watch.accepts(t, b"at rest"))[1] for t in stamps]
 
     assert watch.accepts(-0.1, b"moving")
-    assert all(accepted(np.arange(30) / 30, pictures[0])[12:])
-    assert not any(accepted(1 + np.arange(30) / 30, pictures[30]))
+    accepted(np.arange(30) / 30, 0 * pictures[0])
+    assert all(accepted(1 + np.arange(30) / 30, pictures[0])[5:])
+    assert not any(accepted(2 + np.arange(30) / 30, pictures[30]))
     assert watch.is_frozen
 
 

@@ -1,19 +1,22 @@
 """The states and bounds, when the video says nothing, misleads, or the patient moves."""
 
 import csv
+import itertools
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import pytest
-from helpers import IMAGE, POSE, command, errors_mm, frames, messages_of, rewritten
+from helpers import IMAGE, POSE, command, errors_mm, estimates_of, frames, messages_of, rewritten
 
 from endo_pose_nav.errors import NavError
 from endo_pose_nav.evaluation import accuracy
 from endo_pose_nav.evaluation.trust import trust_figures
 from endo_pose_nav.geometry.poses import MM, inverse, to_row
 from endo_pose_nav.localization.palette import Palette
+from endo_pose_nav.navigator import Navigator
 from endo_pose_nav.recording.images import decode_image, to_jpeg
 from endo_pose_nav.recording.messages import pose_of
 from endo_pose_nav.recording.trajectories import read_tum
@@ -116,6 +119,22 @@ def test_while_blind_the_pose_is_not_drawn_into_any_branch(short, config, tmp_pa
     replay(rewritten(short, tmp_path / "bag", edit), config, tmp_path)
     refined, tracker = (read_tum(tmp_path / name).poses[:, :3, 3] for name in ("refined.tum", "tracker.tum"))
     assert np.linalg.norm((refined - tracker)[-1] - (refined - tracker)[19]) < 2 * MM
+
+
+class Later:
+    """An executor whose every result comes three frames late."""
+
+    def submit(self, work, *arguments):
+        outcome, polls = work(*arguments), itertools.count()
+        return SimpleNamespace(done=lambda: next(polls) >= 2, result=lambda: outcome)
+
+
+def test_searches_that_run_aside_lead_to_the_same_poses(recording, scene, config, networks, replayed):
+    estimates = estimates_of(recording / "bag", Navigator(scene, config, ask=networks, aside=Later()))
+    assert [e.reason for e in estimates[:3]] == ["the first search is under way"] * 3
+    apart = np.array([e.pose for e in estimates])[3:, :3, 3] - read_tum(replayed / "refined.tum").poses[3:, :3, 3]
+    assert np.linalg.norm(apart, axis=1).mean() < 0.2e-3
+    assert sum(not e.reason for e in estimates) > 240
 
 
 def test_another_patients_airway_does_not_match(short, config, tmp_path):

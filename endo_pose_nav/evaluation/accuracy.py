@@ -46,7 +46,8 @@ class Trial(NamedTuple):
     @property
     def name(self) -> str:
         """Its folder's."""
-        own = self.airway and hashlib.sha256(self.airway.model_dump_json().encode()).hexdigest()[:6]
+        settings = self.airway and self.airway.model_dump_json(exclude={"segments"}) + self.airway.segments
+        own = settings and hashlib.sha256(settings.encode()).hexdigest()[:6]
         return f"{self.procedure.scenario}-{self.procedure.seed}-{own or 'grown'}"
 
 

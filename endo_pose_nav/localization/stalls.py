@@ -12,6 +12,7 @@ from endo_pose_nav.localization.viewer import Frame
 _LAG = 0.2  # s for which the video may go on moving after the tracker has rightly stopped
 _PROOF = 0.1  # s for which it must then stand still
 _MOVED = 0.03  # mean change of a thumbnail's log brightness
+_PLAIN = 0.1  # its standard deviation, below which it is black and says nothing
 _NOTABLE = 0.15  # s: a driver that polls faster than its tracker repeats a pose for less
 
 
@@ -46,8 +47,10 @@ class StallWatch:
             return
         logs = np.log(cv2.resize(frame.image, (14, 14), interpolation=cv2.INTER_AREA).mean(axis=2) + BLACK)
         logs -= logs.mean()
+        if logs.std() < _PLAIN:
+            return
         stamp, anchor = self._anchor
         if stamp < since + _LAG:
             self._anchor = frame.stamp, logs
-        elif frame.stamp > stamp + _PROOF and logs.any():  # a black picture says nothing
+        elif frame.stamp > stamp + _PROOF:
             self._still_in = since if np.abs(logs - anchor).mean() < _MOVED else math.nan

@@ -1,5 +1,6 @@
 """The renderer node: virtual views at the refined pose, guidance, and the airway for RViz."""
 
+import os
 from contextlib import suppress
 from typing import Any
 
@@ -162,6 +163,7 @@ class RendererNode(AirwayStage):
 
 def main() -> None:
     """Run the node."""
+    os.nice(5)  # where cores are short, the pose comes before the pictures
     spin(RendererNode)
 
 
