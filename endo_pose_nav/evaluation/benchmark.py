@@ -70,7 +70,7 @@ class Benchmark:
             yield Figure(name, seconds, "s", f"large: {large[name]:.1f} s")
         board = self._scratch / "board"
         simulate(Procedure("board", self._procedure.seed, 20, 480), board)
-        words = board / "bag", "--corners=9x6", "--out"
+        words = board / "bag", "--board=9x6", "--out"
         yield Figure("calibrate camera", _command("calibrate", "camera", *words, board / "lens.yaml")[0], "s")
         seconds, _ = _command("calibrate", "hand-eye", "--square-mm=2", *words, board / "rig.yaml")
         yield Figure("calibrate hand-eye", seconds, "s")
