@@ -32,11 +32,15 @@
 
   <!-- The other Python libraries come from pip (see pyproject.toml): rosdep lacks some, and gives old versions of others. -->
   <exec_depend>python3-jinja2</exec_depend>
+  <exec_depend>python3-lz4</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
+  <exec_depend>python3-pil</exec_depend>
+  <exec_depend>python3-psutil</exec_depend>
   <exec_depend>python3-tqdm</exec_depend>
   <exec_depend>python3-yaml</exec_depend>
 
   <test_depend>cv_bridge</test_depend>
+  <test_depend>iproute2</test_depend>
   <test_depend>python3-hypothesis</test_depend>
   <test_depend>python3-pytest</test_depend>
   <test_depend>tf2_ros_py</test_depend>

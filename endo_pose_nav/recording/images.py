@@ -55,8 +55,11 @@ def decode_image(message: Any, enough: float = np.inf) -> Array:
 def from_jpeg(data: Array, enough: float = np.inf, *, upright: bool = False) -> Array:
     """The bytes of a JPEG, PNG or other image file as RGB. JPEG halves an image at a fraction of the cost."""
     fault = BadMessageError(f"Its {len(data)} bytes are no whole JPEG or PNG image.")
+    content = data.tobytes()
+    if content.startswith(b"\xff\xd8") and content.rfind(b"\xff\xd9") < content.rfind(b"\xff\xda"):
+        raise fault  # a JPEG whose last scan has no end, which OpenCV 4 would fill with grey
     try:
-        width, height = Image.open(BytesIO(data.data)).size  # from the header alone
+        width, height = Image.open(BytesIO(content)).size  # from the header alone
     except Image.DecompressionBombError:
         raise BadMessageError(_HUGE) from None
     except (OSError, ValueError):
