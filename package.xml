@@ -32,7 +32,6 @@
 
   <!-- The other Python libraries come from pip (see pyproject.toml): rosdep lacks some, and gives old versions of others. -->
   <exec_depend>python3-jinja2</exec_depend>
-  <exec_depend>python3-lz4</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-pil</exec_depend>
   <exec_depend>python3-psutil</exec_depend>

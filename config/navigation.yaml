@@ -34,7 +34,7 @@
     #   sensor_from_camera: [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0]   # hand-eye: tf's em_sensor -> endoscope_optical
 
     tracker:
-      units: m               # of the sensor's position, on the topic or in its tf link: m or mm
+      units: m               # of the sensors' positions, on the topic or in their moving tf links: m or mm
       measures_roll: true    # false for a 5-DOF sensor: its turn about its own z axis is then taken from the video
       lag_s: 0.0             # by which its stamps are later than the video's; up to 0.2 s more or less is estimated
       # Standard deviations for each axis.

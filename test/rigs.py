@@ -82,6 +82,12 @@ def through_a_reference(_, m):
     return [("/tf", tf(sensor, (stamp_of(m), "em_tracker", "reference", ELSEWHERE)))]
 
 
+def through_a_flickering_reference_in_mm(index, m):
+    links = [("em_tracker", "reference", ELSEWHERE if index % 20 < 17 else np.eye(4))]
+    links += [("reference", "em_sensor", inverse(ELSEWHERE) @ pose_of(m))]
+    return [("/tf", tf(*((stamp_of(m), a, b, rigid(x[:3, :3], x[:3, 3] * 1e3)) for a, b, x in links)))]
+
+
 def on_tf_beside(topic, pose):
     return on(
         POSE,
@@ -197,6 +203,7 @@ def rigs():
         "repeated and late samples": (disordered(), {}, SAME),
         "a driver that polls twice as fast": (on(POSE, polled_twice), {}, SAME),
         "tf through a reference sensor": (on(POSE, through_a_reference), {}, SAME),
+        "a reference that gets lost": (on(POSE, through_a_flickering_reference_in_mm), {"tracker.units": "mm"}, SAME),
         "the topic and tf": (on_tf_beside(POSE, pose_of), {}, SAME),
         "tf beside another pose topic": (on_tf_beside("/robot/tip", lambda _: ELSEWHERE), {}, SAME),
         "PoseWithCovarianceStamped": (on(POSE, with_covariance), {}, SAME),

@@ -21,6 +21,7 @@ from endo_pose_nav.recording.images import decode_image
 
 _FINDS = {"ct_from_tracker": "register", "sensor_from_camera": "calibrate hand-eye"}
 _IDENTITY = np.eye(4).tobytes()
+_UNSEEN = "It is exactly the identity, which stands for a sensor out of range."
 _TOPIC_FIRST = 1.0  # s for which a pose on the topic overrules tf, since some drivers publish both
 
 
@@ -77,6 +78,7 @@ class TrackerInput:
         self._untwister = None if config.tracker.measures_roll else Untwister()
         self.reading = b""  # the latest sample, as the driver sent it
         self.is_on_tf = False
+        self._seen: set[str] = set()  # the sensors on tf, the reference among them
 
     def is_sensor_link(self, message: Any) -> bool:
         """Whether a TransformStamped joins the sensor to another frame."""
@@ -91,7 +93,13 @@ class TrackerInput:
         frames, child, stamp = self._frames, message.child_frame_id.lstrip("/"), messages.stamp_of(message)
         if child in (frames.refined, frames.ct_refined):
             return None
-        pose = messages.pose_of(message, self._unit if not static and self.is_sensor_link(message) else 1.0)
+        is_reference = messages.frame_of(message) == frames.tracker and child != frames.ct
+        is_measured = not static and (is_reference or self.is_sensor_link(message))
+        pose = messages.pose_of(message, self._unit if is_measured else 1.0)
+        if is_measured and _bytes(pose) != _IDENTITY:
+            self._seen.add(child)
+        elif is_measured and child in self._seen:
+            raise BadMessageError(f"{child}: {_UNSEEN}")
         self._tree.add(messages.frame_of(message), child, pose, None if static else stamp)
         if static or child != self._tree.nearest_moving(frames.tracker, frames.sensor):
             return None
@@ -133,7 +141,11 @@ class TrackerInput:
         return ""
 
     def _sample(self, sent: Array, tracker_from_sensor: Array) -> Array:
-        if (reading := (sent + 0.0).tobytes()) == _IDENTITY:  # adding zero takes the sign off a zero
-            raise BadMessageError("It is exactly the identity, which stands for a sensor out of range.")
+        if (reading := _bytes(sent)) == _IDENTITY:
+            raise BadMessageError(_UNSEEN)
         self.reading = reading
         return self._untwister.next(tracker_from_sensor) if self._untwister else tracker_from_sensor
+
+
+def _bytes(pose: Array) -> bytes:
+    return (pose + 0.0).tobytes()  # adding zero takes the sign off a zero

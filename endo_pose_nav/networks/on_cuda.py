@@ -23,7 +23,8 @@ class CudaEngine:
 
     def __init__(self, graph: Graph, example: Tensors, device: torch.device) -> None:
         self.side, self._stream = graph.side, torch.cuda.Stream(device)
-        self._module, self._given = graph, {name: x.pin_memory() for name, x in example.items()}
+        self._module = graph  # the capture only points at its weights
+        self._given = {name: x.pin_memory() for name, x in example.items()}
 
         def run() -> Tensors:
             return in_half(graph, {name: x.to(device, non_blocking=True) for name, x in self._given.items()})
