@@ -25,6 +25,7 @@ ARGUMENTS = {
     "record": ("", "A new folder in which to record a bag."),
     "rviz": ("false", "Whether to start RViz."),
     "namespace": ("", "For the nodes and their navigation/ topics."),
+    "inference": ("true", "Whether to start the inference node here. It may run on another host."),
     "autostart": ("true", "Whether the nodes configure and activate themselves."),
     "use_sim_time": ("false", "Whether to follow /clock. With bag:=, the player then publishes it."),
 }
@@ -43,8 +44,8 @@ def _nodes(context):
         given[name] and str(Path(given[name]).expanduser().absolute())
         for name in ("airway", "params_file", "bag", "record")
     )
-    rviz, use_sim_time, autostart = (
-        coerce_to_type(given[name], bool) for name in ("rviz", "use_sim_time", "autostart")
+    rviz, use_sim_time, autostart, inference = (
+        coerce_to_type(given[name], bool) for name in ("rviz", "use_sim_time", "autostart", "inference")
     )
     flags = {"airway.path": airway} if airway else {}
     config = load_config(Path(params_file) if params_file else None, flags=flags, namespace=given["namespace"])
@@ -74,6 +75,7 @@ def _nodes(context):
             **common,
         )
         for program in programs(config, bag, record, use_sim_time=use_sim_time, autostart=autostart)
+        if inference or program.name != "inference"
     ]
     if rviz:
         arguments, parameters = ["-d", _rviz_file(config.frames.prefixed())], [{"use_sim_time": use_sim_time}]

@@ -99,6 +99,7 @@ def test_an_old_database_without_types_and_with_a_crashs_journal(records, tmp_pa
 def test_a_crash_while_compressing_leaves_the_plain_file_in_use(records, tmp_path):
     file = written(records, tmp_path / "bag", MCAP)
     file.with_name(f"{file.name}.zstd").write_bytes(zstd.compress(file.read_bytes())[:999])
+    file.with_name("metadata.yaml").unlink()
     assert records_of(file.parent) == records
 
 

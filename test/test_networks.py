@@ -230,9 +230,9 @@ def assert_agree(answers, expected, share):
 
 
 @pytest.mark.parametrize("question", GRAPHS)
-def test_the_export_answers_as_pytorch_does(networks, question):
-    given = questions()[question]
-    assert_agree(networks(question, given), in_fp32(shipped_graph(question), given), 2e-3)
+def test_the_export_answers_as_pytorch_does(question):
+    given, runtime = questions()[question], Runtime(NetworksConfig(device="cpu"), CuesConfig())
+    assert_agree(runtime.answer(question, given), in_fp32(shipped_graph(question), given), 2e-3)
 
 
 @pytest.mark.parametrize("question", GRAPHS)

@@ -10,7 +10,7 @@ from endo_pose_nav.process import use_one_thread
 
 
 def replay(
-    bag: Annotated[Path, typer.Argument(metavar="BAG", help="A rosbag2 folder, or one .mcap or .db3 file.")],
+    bag: Annotated[Path, typer.Argument(metavar="BAG", help="A rosbag2 folder, or one of its files.")],
     out: options.Out,
     airway: options.Airway = None,
     config: options.ConfigFile = None,

@@ -136,10 +136,10 @@ class Advisor:
         self._answering, self._pixels, self.problem = set(), {}, str(error)
 
     def _window(self, cue: str, sight: Sight) -> Window | None:
-        self._pixels = self._pixels or self._answer("pixels", {})
-        if cue not in self._pixels:
+        self._pixels = pixels = self._pixels or self._answer("pixels", {})  # a search may fail in another thread
+        if cue not in pixels:
             return None
-        window = self._windows.get(side := int(self._pixels[cue][0]))
+        window = self._windows.get(side := int(pixels[cue][0]))
         if window is None or window.field is not sight.field:
             self._windows[side] = window = Window(sight.frame.camera, sight.field, side)
         return window

@@ -2,6 +2,7 @@
 
 import threading
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import nn
@@ -21,8 +22,9 @@ _turn = threading.Lock()
 class CudaEngine:
     """One graph, captured with its upload and its download, so that an answer is one launch."""
 
-    def __init__(self, graph: Graph, example: Tensors, device: torch.device) -> None:
-        self.side, self._stream = graph.side, torch.cuda.Stream(device)
+    def __init__(self, graph: Graph, example: Tensors, stream: torch.cuda.Stream, pool: Any) -> None:
+        """Engines may share the memory `pool`, since they take turns and leave nothing in it."""
+        self.side, self._stream, device = graph.side, stream, stream.device
         self._module = graph  # the capture only points at its weights
         self._given = {name: x.pin_memory() for name, x in example.items()}
 
@@ -36,7 +38,7 @@ class CudaEngine:
                     answers = run()
             self._answers = {name: torch.empty(x.shape, dtype=x.dtype).pin_memory() for name, x in answers.items()}
             self._captured = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(self._captured, stream=self._stream, capture_error_mode="thread_local"):
+            with torch.cuda.graph(self._captured, pool, self._stream, capture_error_mode="thread_local"):
                 for name, x in run().items():
                     self._answers[name].copy_(x, non_blocking=True)
 
@@ -62,7 +64,8 @@ def captured(network: Prism | Daapnet, device: torch.device) -> dict[str, CudaEn
     examples = {question: graph.example() for question, graph in graphs.items()}
     halve(network)
     place(network, device)
-    return {question: CudaEngine(graph, examples[question], device) for question, graph in graphs.items()}
+    stream, pool = torch.cuda.Stream(device), torch.cuda.graph_pool_handle()
+    return {question: CudaEngine(graph, examples[question], stream, pool) for question, graph in graphs.items()}
 
 
 def halve(network: nn.Module) -> None:

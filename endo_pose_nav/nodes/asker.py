@@ -26,16 +26,21 @@ def unpacked(message: Any) -> Arrays:
 
 
 class Asker:
-    """`ask` waits, so call it from another thread than the executor's."""
+    """`ask` waits, so call it from other threads than the executor's."""
 
     def __init__(self, node: Node) -> None:
         self.timeout = 0.0
         self._client = node.create_client(Infer, topics.INFER)
         self._problem, self._failed = "", -_REST
         self._probe: Any = None
+        self._turn = threading.Lock()
 
     def ask(self, question: str, given: Arrays) -> Arrays:
         """After a failure it waits for nothing more until the node has been heard from, so a hung one costs no time."""
+        with self._turn:
+            return self._ask(question, given)
+
+    def _ask(self, question: str, given: Arrays) -> Arrays:
         if not self._client.service_is_ready():
             raise NoAnswerError("The inference node is not running, or not active.")
         if self._problem and not self._has_recovered():

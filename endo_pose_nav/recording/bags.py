@@ -5,7 +5,7 @@ import re
 import shutil
 from collections import Counter
 from collections.abc import Collection, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,6 +18,7 @@ from rosbags.typesys.store import Typestore
 from endo_pose_nav.errors import BadMessageError, NavError, existing, listing, one_line
 from endo_pose_nav.files import in_order, read_text
 from endo_pose_nav.recording.storage import SUFFIXES, Storage, open_storage, uncompressed
+from endo_pose_nav.yaml_text import parse_yaml
 
 _log = logging.getLogger(__name__)
 
@@ -94,11 +95,12 @@ def read_bag(path: Path) -> Iterator[Bag]:
 
 def _files_in(folder: Path) -> list[Path]:
     """rosbag2 writes metadata.yaml last, so a crash leaves none. The files' numbers give their order all the same."""
+    with suppress(NavError, KeyError, TypeError):
+        metadata = parse_yaml(read_text(folder / "metadata.yaml", "metadata"), "")["rosbag2_bagfile_information"]
+        if listed := [folder / Path(name).name for name in metadata["relative_file_paths"]]:
+            return listed
     found = in_order(p for p in folder.iterdir() if p.suffix.lower() in SUFFIXES and not p.name.startswith("."))
     found = [file for file in found if file.with_suffix("") not in found]  # not a copy that was being compressed
-    if (metadata := folder / "metadata.yaml").exists():
-        text = read_text(metadata, "bag's metadata")
-        found = [file for file in found if file.name in text] or found
     if not found:
         raise NavError(
             f"{folder} is no bag: it has no .mcap or .db3 file, but {listing(p.name for p in folder.iterdir())}."
