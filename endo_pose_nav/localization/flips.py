@@ -30,7 +30,8 @@ class FlipWatch:
         """Why no place must be trusted, if so."""
         if self._lead > _PLAIN:
             return (
-                "the video does not match the airway, but would with x and y flipped: swap RAS and LPS in airway.space"
+                "the video does not match the airway, and fits better with x and y flipped. "
+                "If the airway is this patient's, swap RAS and LPS in airway.space"
             )
         return "the video does not match one place better than others" * (self._lead > _DOUBTFUL)
 
