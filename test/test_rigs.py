@@ -74,6 +74,15 @@ def test_bad_poses_are_counted_with_one_warning(edited, caplog):
     assert len([r for r in caplog.records if r.levelno == logging.WARNING]) == 1
 
 
+def test_a_tracker_on_another_clock_is_named(edited):
+    def shifted(_, m):
+        m.header.stamp.sec -= 3600
+        return [(POSE, m)]
+
+    with pytest.raises(NavError, match=r"3\.6e\+03 s from the tracker's: stamp both on one clock"):
+        edited(on(POSE, shifted))
+
+
 def test_bad_frames_are_skipped_and_counted(edited, short):
     def damage(topic, index, m):
         ((topic, m),) = raw("rgb8", np.copy)(topic, index, m)

@@ -35,6 +35,7 @@ from endo_pose_nav.networks.questions import Ask
 _TRACKER_SMOOTHING = 0.05  # s
 _PASSES_AS_OPINION, _PASSES_AS_ANSWER = 2, 6  # of DaAPNet
 _OPINION = 0.5
+_OTHER_CLOCK = 10.0  # s
 
 
 class Localizer:
@@ -207,11 +208,10 @@ class Localizer:
         if frame:
             self.belief = replace(belief, seen=stamp, doubt="the tracker is silent or too late for the video")
         if bridge is None or stamp - bridge.began > limit:
-            gap = self._tracker.newest - stamp
-            clocks = f": they are {abs(gap):.3g} s from the tracker's; stamp both on one clock" * (
-                10 < abs(gap) < math.inf
-            )
-            return belief.lost(stamp, f"no tracker pose at the video's stamps{clocks}")
+            why, gap = "no tracker pose at the video's stamps", abs(self._tracker.newest - stamp)
+            if belief.fitted == -math.inf and _OTHER_CLOCK < gap < math.inf:
+                why += f", which are {gap:.3g} s from the tracker's: stamp both on one clock"
+            return belief.lost(stamp, why)
         if frame:
             with suppress(BlindError):
                 sight = self._viewer.sight(frame, None)

@@ -94,7 +94,8 @@ class LocalizerNode(AirwayStage):
             if missing != self._logged and time.monotonic() - self._started > _START_UP:
                 self.get_logger().error(missing)
                 self._logged = missing
-        missing = missing or self._listener.silent(("image", "tf" if navigator.tracker.is_on_tf else "tracker"))
+        elif latest and latest.state is not State.TRACKING:
+            missing = self._listener.silent(["image", "tracker"] + ["tf"] * navigator.tracker.is_on_tf)
         if missing or latest is None:
             return DiagnosticStatus.ERROR, missing, values
         values |= {"error bound (mm)": f"{latest.error_bound_mm:.2f}", "lag (ms)": f"{latest.lag * 1e3:.0f}"}

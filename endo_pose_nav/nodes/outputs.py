@@ -45,19 +45,7 @@ class Outputs:
                 if -LEAP <= stamp - self._stamp < 1e-6:
                     return
                 self._stamp = stamp
-            if pose is not None and self._tf:  # first, since a controller waits for it
-                poses = (
-                    [pose]
-                    if tracked is None or ct_from_tracker is None
-                    else [pose, inverse(pose @ inverse(tracked) @ ct_from_tracker)]
-                )
-                self._tf.publish(
-                    TFMessage(
-                        transforms=[
-                            conversions.refilled(link, stamp, x) for link, x in zip(self._links, poses, strict=False)
-                        ]
-                    )
-                )
+                self._broadcast(stamp, pose, tracked, ct_from_tracker)  # first, since a controller waits for it
             status = conversions.status_message(estimate, frames.ct, frames.refined, self._hash)
             if pose is not None:
                 self._pose.publish(PoseWithCovarianceStamped(header=status.header, pose=status.pose))
@@ -67,6 +55,14 @@ class Outputs:
                 if step is not None and math.dist(self._ends[name], step[:3, 3]) > _PATH_STEP:
                     self._ends[name] = step[:3, 3]
                     self._trails[name].append(PoseStamped(header=status.header, pose=conversions.pose_message(step)))
+
+    def _broadcast(self, stamp: float, pose: Array, tracked: Array | None, ct_from_tracker: Array | None) -> None:
+        if self._tf:
+            links = [conversions.refilled(self._links[0], stamp, pose)]
+            if tracked is not None and ct_from_tracker is not None:
+                scan = inverse(ct_from_tracker) @ tracked @ inverse(pose)
+                links.append(conversions.refilled(self._links[1], stamp, scan))
+            self._tf.publish(TFMessage(transforms=links))
 
     def publish_paths(self) -> None:
         """Send each path that someone looks at."""
