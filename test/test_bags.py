@@ -65,6 +65,12 @@ def test_a_bag_that_is_cut_off_gives_all_that_is_readable(records, tmp_path, cap
     assert str(file.name).removesuffix(".zstd") in caplog.text
 
 
+def test_rubbish_after_the_cut_loses_nothing_before_it(records, tmp_path):
+    file = written(records, tmp_path / "bag", MCAP)
+    file.write_bytes(file.read_bytes()[:-37] + b"\x05\x30" + bytes(7) + b"\xff" * 48)
+    assert records_of(file) == records
+
+
 @pytest.mark.parametrize("plugin", [MCAP, SQLITE])
 def test_a_split_bag_is_read_in_order_and_outlives_an_empty_last_file(records, tmp_path, plugin):
     (folder := tmp_path / "case").mkdir()

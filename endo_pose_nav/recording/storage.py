@@ -25,6 +25,7 @@ else:
 SUFFIXES = ".mcap", ".db3", ".zstd"
 _MCAP = b"\x89MCAP0\r\n"
 _SCHEMA, _CHANNEL, _MESSAGE, _CHUNK = range(3, 7)  # MCAP's record codes
+_DECOMPRESSORS = {"zstd": zstd.ZstdDecompressor, "lz4": lz4.frame.LZ4FrameDecompressor}  # these take a part of a frame
 _ZSTD = b"\x28\xb5\x2f\xfd"  # no CDR message begins so
 _log = logging.getLogger(__name__)
 
@@ -85,7 +86,12 @@ def _unfinished_mcap(path: Path) -> Storage:
                 elif topics is None or channels[key][0] in topics:
                     yield channels[key], struct.unpack_from("<Q", body, 6)[0], body[22:]
 
-    counts = Counter(channel for channel, _, _ in messages())
+    counts: Counter[Channel] = Counter()
+    try:
+        counts.update(channel for channel, _, _ in messages())
+    except Exception:  # rubbish after the cut, at which the reading will stop too
+        if not counts:
+            raise
     _log.warning("%s was never finished. Its %d whole messages are used.", path, counts.total())
     return Storage(counts, messages)
 
@@ -98,10 +104,7 @@ def _records(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
         if code == _CHUNK and len(body) > 44:
             compression = _text(body, 28)
             data = body[40 + len(compression) :]
-            if compression:
-                data = {"zstd": zstd.ZstdDecompressor, "lz4": lz4.frame.LZ4FrameDecompressor}[compression]().decompress(
-                    data
-                )
+            data = _DECOMPRESSORS[compression]().decompress(data) if compression else data
             yield from _records(BytesIO(data))
         elif code in (_SCHEMA, _CHANNEL, _MESSAGE) and len(body) == size:
             yield code, body
@@ -131,10 +134,7 @@ def _sqlite(path: Path, stack: ExitStack) -> Storage:
 
     def messages(topics: Collection[str]) -> Iterator[Stored]:
         for time, row, key in rows[np.isin(rows[:, 2], [key for key in channels if channels[key][0] in topics])]:
-            yield (
-                channels[key],
-                int(time),
-                database.execute("SELECT data FROM messages WHERE id = ?", [int(row)]).fetchone()[0],
-            )
+            (data,) = database.execute("SELECT data FROM messages WHERE id = ?", [int(row)]).fetchone()
+            yield channels[key], int(time), data
 
     return Storage(Counter(map(channels.__getitem__, rows[:, 2])), messages)
