@@ -1,6 +1,8 @@
 """What a rig sends, and what must change before the stack can work with it."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -23,6 +25,7 @@ from endo_pose_nav.recording.bags import Bag, Record
 from endo_pose_nav.recording.topics import input_topics, role_of
 
 _SLOWEST = 10.0  # Hz
+_TIMED = 300  # messages of each topic
 _FURTHEST = 3.0  # m from a tracker's origin
 _NEAR = 20 * MM  # the median distance of a registered path from the lumen, at most
 _WORKS = 0.5  # the share of frames confirmed
@@ -72,14 +75,18 @@ def check(bag: Bag, scene: Scene, config: Config) -> Iterator[Finding]:
 def _topics(bag: Bag) -> Iterator[Finding]:
     """Every topic of a type that could be an input."""
     roles = {topic: role for topic, kind in bag.kinds.items() if (role := role_of(topic, kind))}
-    spans: dict[str, list[float]] = {}
+    times: dict[str, list[float]] = defaultdict(list)
     firsts: dict[str, Record] = {}
     for record in bag.records(roles):
-        spans.setdefault(record.topic, [record.received] * 2)[1] = record.received
         firsts.setdefault(record.topic, record)
-    for topic, (begin, end) in sorted(spans.items()):
-        count, record = bag.count([topic]), firsts[topic]
-        rate = (count - 1) / (end - begin) if end > begin else 0
+        if len(times[record.topic]) < _TIMED:
+            with suppress(NavError):  # by stamps where there are any, since messages may arrive in bursts
+                times[record.topic].append(
+                    record.received if record.kind == messages.TF else messages.stamp_of(record.message())
+                )
+    for topic, record in sorted(firsts.items()):
+        count, span = bag.count([topic]), np.ptp(times[topic] or [0])
+        rate = (len(times[topic]) - 1) / span if span else 0
         found = f"{topic}: {count} of {record.kind.rpartition('/')[2]}" + f" at {rate:.1f} Hz" * bool(rate)
         try:
             message = record.message()
