@@ -85,7 +85,7 @@ def _topics(bag: Bag) -> Iterator[Finding]:
                     record.received if record.kind == messages.TF else messages.stamp_of(record.message())
                 )
     for topic, record in sorted(firsts.items()):
-        count, span = bag.count([topic]), np.ptp(times[topic] or [0])
+        count, span = bag.count([topic]), float(np.ptp(times[topic] or [0]))
         rate = (len(times[topic]) - 1) / span if span else 0
         found = f"{topic}: {count} of {record.kind.rpartition('/')[2]}" + f" at {rate:.1f} Hz" * bool(rate)
         try:
