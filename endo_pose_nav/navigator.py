@@ -6,18 +6,18 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from endo_pose_nav.airway.scene import Scene
-from endo_pose_nav.calibration.survey import Survey
-from endo_pose_nav.config import Config
-from endo_pose_nav.errors import BadMessageError
+from endo_pose_nav.calibration.history import History
+from endo_pose_nav.config.settings import Config
+from endo_pose_nav.estimation.belief import Belief
+from endo_pose_nav.estimation.localizer import Localizer
+from endo_pose_nav.frontend.frontend import Frame
 from endo_pose_nav.geometry.poses import Array
-from endo_pose_nav.intake import CAUSAL_PATIENCE, Intake
-from endo_pose_nav.localization.belief import Belief
-from endo_pose_nav.localization.estimate import Estimate, State
-from endo_pose_nav.localization.localizer import Localizer
-from endo_pose_nav.localization.stalls import StallWatch
-from endo_pose_nav.localization.viewer import Frame
-from endo_pose_nav.networks.questions import Ask
-from endo_pose_nav.recording.messages import stamp_of
+from endo_pose_nav.integrity.estimate import Estimate, State
+from endo_pose_nav.integrity.stale_tracker import StallWatch
+from endo_pose_nav.io.messages import stamp_of
+from endo_pose_nav.io.synchronizer import CAUSAL_PATIENCE, Synchronizer
+from endo_pose_nav.networks.inference import Inference
+from endo_pose_nav.support.errors import BadMessageError
 
 _FURTHEST = 2.0  # m from the airway: no tracker's field is so large
 _FROZEN = "The tracker is frozen: it repeats one pose while the video moves."
@@ -31,7 +31,7 @@ class Result(NamedTuple):
     belief: Belief | None = None  # that the estimate came from
 
 
-class Navigator(Intake):
+class Navigator(Synchronizer):
     """`process` may run in a thread of its own."""
 
     def __init__(
@@ -39,7 +39,7 @@ class Navigator(Intake):
         scene: Scene,
         config: Config,
         *,
-        ask: Ask | None = None,
+        ask: Inference | None = None,
         aside: Executor | None = None,
         patience: float = CAUSAL_PATIENCE,
         relocalizations: int = 0,
@@ -48,7 +48,7 @@ class Navigator(Intake):
         super().__init__(config, patience)
         self.scene, self.localizer = scene, Localizer(scene, config, relocalizations, ask, aside)
         self.ct_from_tracker: Array | None = None
-        self.survey = Survey()  # its frames are for the caller to add
+        self.history = History()  # its frames are for the caller to add
         self._middle = scene.surface.vertices.mean(axis=0, dtype=float)
         self._stalls = StallWatch()
 
@@ -60,11 +60,11 @@ class Navigator(Intake):
         """Forget every message received."""
         self._begin()
         self.ct_from_tracker = None
-        self.on_leap()
+        self.on_clock_jump()
 
-    def on_leap(self) -> None:
+    def on_clock_jump(self) -> None:
         """Forget all that has a stamp."""
-        self.survey = Survey()
+        self.history = History()
         self.reset()
 
     def reset(self) -> None:
@@ -82,10 +82,10 @@ class Navigator(Intake):
         return self.localizer.lost(stamp, reason)
 
     def on_sample(self, stamp: float, tracker_from_sensor: Array) -> bool:
-        """The survey gets it even while there is no registration."""
+        """The history gets it even while there is no registration."""
         sensor_from_camera = self.tracker.link("sensor_from_camera", stamp)
         tracker_from_camera = tracker_from_sensor @ sensor_from_camera
-        self.survey.add_sample(stamp, tracker_from_camera)
+        self.history.add_sample(stamp, tracker_from_camera)
         self.ct_from_tracker = self.tracker.link("ct_from_tracker", stamp)
         ct_from_camera = self.ct_from_tracker @ tracker_from_camera
         if (away := math.dist(ct_from_camera[:3, 3], self._middle)) > _FURTHEST:

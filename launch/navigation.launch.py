@@ -11,12 +11,12 @@ from launch.substitutions import LaunchConfiguration
 from launch.utilities.type_utils import coerce_to_type
 from launch_ros.actions import Node
 
-from endo_pose_nav.config_sources import load_config
-from endo_pose_nav.errors import NavError
-from endo_pose_nav.nodes.isolation import this_host_only
-from endo_pose_nav.nodes.programs import PACKAGE, programs, shared_file
-from endo_pose_nav.recording.bags import read_bag, refuse_existing_bag
-from endo_pose_nav.recording.topics import input_topics
+from endo_pose_nav.config.sources import load_config
+from endo_pose_nav.io.bags import read_bag, refuse_existing_bag
+from endo_pose_nav.io.topics import input_topics
+from endo_pose_nav.nodes.common.isolation import this_host_only
+from endo_pose_nav.nodes.common.programs import PACKAGE, programs, shared_file
+from endo_pose_nav.support.errors import NavError
 
 ARGUMENTS = {
     "airway": ("", "The patient's airway, a mesh or a mask. It overrides airway.path in params_file."),

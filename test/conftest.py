@@ -6,12 +6,12 @@ from hypothesis import settings
 
 from endo_pose_nav.airway.loading import load_surface
 from endo_pose_nav.airway.scene import Scene
-from endo_pose_nav.config import build_config
-from endo_pose_nav.files import cache_folder
-from endo_pose_nav.networks.questions import local_networks
-from endo_pose_nav.process import use_one_thread
-from endo_pose_nav.replay import replay
+from endo_pose_nav.config.settings import build_config
+from endo_pose_nav.networks.inference import local_networks
+from endo_pose_nav.pipeline.replay import replay
 from endo_pose_nav.simulation.procedure import Procedure, simulate
+from endo_pose_nav.support.files import cache_folder
+from endo_pose_nav.support.process import use_one_thread
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

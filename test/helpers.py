@@ -9,11 +9,11 @@ import numpy as np
 
 from endo_pose_nav.evaluation.metrics import compare
 from endo_pose_nav.geometry.poses import MM
-from endo_pose_nav.recording.bags import BagWriter, Record, read_bag
-from endo_pose_nav.recording.images import decode_image
-from endo_pose_nav.recording.messages import camera_fields, camera_of, pose_of
-from endo_pose_nav.recording.trajectories import read_tum
-from endo_pose_nav.replay import run
+from endo_pose_nav.io.bags import BagWriter, Record, read_bag
+from endo_pose_nav.io.images import decode_image
+from endo_pose_nav.io.messages import camera_fields, camera_of, pose_of
+from endo_pose_nav.io.trajectories import read_tum
+from endo_pose_nav.pipeline.replay import run
 
 IMAGE, INFO, POSE = "/endoscope/image_raw/compressed", "/endoscope/camera_info", "/em_tracker/pose"
 

@@ -9,9 +9,9 @@ from helpers import IMAGE, INFO, POSE, in_millimetres, processed, to_png
 
 from endo_pose_nav.geometry.orientation import Orientation
 from endo_pose_nav.geometry.poses import exp, inverse, rigid
-from endo_pose_nav.recording.bags import standard_types
-from endo_pose_nav.recording.images import decode_image, to_jpeg
-from endo_pose_nav.recording.messages import camera_fields, camera_of, pose_fields, pose_of, stamp_of
+from endo_pose_nav.io.bags import standard_types
+from endo_pose_nav.io.images import decode_image, to_jpeg
+from endo_pose_nav.io.messages import camera_fields, camera_of, pose_fields, pose_of, stamp_of
 from endo_pose_nav.simulation.rig import transform_message
 
 TYPES = standard_types().types

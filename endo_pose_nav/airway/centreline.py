@@ -9,9 +9,9 @@ from skimage.morphology import skeletonize
 
 from endo_pose_nav.airway.scene import Scene
 from endo_pose_nav.airway.voxels import voxelised
-from endo_pose_nav.errors import NavError
 from endo_pose_nav.geometry.lines import lengths_along, resampled
 from endo_pose_nav.geometry.poses import MM, Array, unit
+from endo_pose_nav.support.errors import NavError
 
 _SPUR = 1.3, 2.5 * MM  # an end shorter than so many radii at its fork, plus this, is a dent in the wall
 _NONE = "The airway encloses no tube in which a centreline could be found."

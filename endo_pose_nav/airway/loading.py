@@ -7,9 +7,9 @@ from scipy import sparse
 
 from endo_pose_nav.airway.meshes import read_mesh
 from endo_pose_nav.airway.surface import Surface
-from endo_pose_nav.config import AirwayConfig
-from endo_pose_nav.errors import NavError
+from endo_pose_nav.config.settings import AirwayConfig
 from endo_pose_nav.geometry.poses import MM, Array
+from endo_pose_nav.support.errors import NavError
 
 _MESHES = (".ply", ".stl", ".obj", ".vtk", ".vtp")
 _MASKS = (".nii", ".nii.gz", ".nrrd", ".nhdr")

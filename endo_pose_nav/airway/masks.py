@@ -9,8 +9,8 @@ from scipy import ndimage, sparse
 from skimage.measure import marching_cubes
 
 from endo_pose_nav.airway.meshes import refuse_many
-from endo_pose_nav.errors import NavError, listing
 from endo_pose_nav.geometry.poses import Array
+from endo_pose_nav.support.errors import NavError, listing
 
 _MOST_VOXELS = 1024 * 1024 * 1500
 _MOST_BYTES = 4e9

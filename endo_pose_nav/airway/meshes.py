@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from endo_pose_nav.errors import NavError, one_line
 from endo_pose_nav.geometry.poses import Array
+from endo_pose_nav.support.errors import NavError, one_line
 
 MOST_TRIANGLES = 10_000_000
 _MOST_BYTES = 50 * MOST_TRIANGLES + 84  # a binary STL of so many

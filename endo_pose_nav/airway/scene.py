@@ -8,8 +8,8 @@ import numpy as np
 import open3d as o3d
 
 from endo_pose_nav.airway.surface import Surface
-from endo_pose_nav.compiled import brief, loop
 from endo_pose_nav.geometry.poses import MM, Array
+from endo_pose_nav.support.jit import brief, loop
 
 _STATION_SPACING = 2.5 * MM
 _BATCH = 700  # rays: Open3D keeps the interpreter's lock while it casts, and so many take a quarter of a millisecond

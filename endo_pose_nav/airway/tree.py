@@ -12,8 +12,8 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from endo_pose_nav.airway.scene import Scene
-from endo_pose_nav.files import cache_folder, replace_file
 from endo_pose_nav.geometry.poses import Array, unit
+from endo_pose_nav.support.files import cache_folder, replace_file
 
 _METHOD = 1  # in the cache's file names; raise it when the same airway would give another tree
 _NEIGHBOURS = 24

@@ -7,9 +7,9 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from endo_pose_nav.errors import NavError
 from endo_pose_nav.geometry.camera import Camera
 from endo_pose_nav.geometry.poses import MM, Array, exp, rigid
+from endo_pose_nav.support.errors import NavError
 
 _SEARCHED = 640  # pixels along the longer side, at most
 

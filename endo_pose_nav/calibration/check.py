@@ -10,19 +10,19 @@ import numpy as np
 from tqdm import tqdm
 
 from endo_pose_nav.airway.scene import Scene
+from endo_pose_nav.calibration.history import Segment
 from endo_pose_nav.calibration.point_fit import placed
-from endo_pose_nav.calibration.reading import Surveyor
-from endo_pose_nav.calibration.survey import Stretch
-from endo_pose_nav.calibration.video_fit import by_shading, followed, glimpses, judged
-from endo_pose_nav.config import Config
-from endo_pose_nav.errors import NavError
+from endo_pose_nav.calibration.reading import SegmentReader
+from endo_pose_nav.calibration.video_fit import by_shading, followed, judged, keyframes
+from endo_pose_nav.config.settings import Config
+from endo_pose_nav.estimation.localizer import Localizer
+from endo_pose_nav.frontend.frontend import Frame
 from endo_pose_nav.geometry.orientation import ORIENTATIONS, Orientation
 from endo_pose_nav.geometry.poses import MM, Array
-from endo_pose_nav.localization.localizer import Localizer
-from endo_pose_nav.localization.viewer import Frame
-from endo_pose_nav.recording import messages
-from endo_pose_nav.recording.bags import Bag, Record
-from endo_pose_nav.recording.topics import input_topics, role_of
+from endo_pose_nav.io import messages
+from endo_pose_nav.io.bags import Bag, Record
+from endo_pose_nav.io.topics import input_topics, role_of
+from endo_pose_nav.support.errors import NavError
 
 _SLOWEST = 10.0  # Hz
 _TIMED = 300  # messages of each topic
@@ -46,30 +46,30 @@ class Finding(NamedTuple):
 def check(bag: Bag, scene: Scene, config: Config) -> Iterator[Finding]:
     """The findings, each as soon as it is known. They end at the first fault that hides the rest."""
     yield from _topics(bag)
-    surveyor = Surveyor(config)
+    reader = SegmentReader(config)
     try:
         roles = input_topics(bag, config)
         yield Finding("inputs", ", ".join(f"{role} on {topic}" for role, topic in roles.items()) + ".")
-        stretch = surveyor.widest(bag)
+        segment = reader.widest(bag)
     except NavError as error:
         yield Finding("inputs", "They are not all there.", str(error))
         return
-    for role, count in surveyor.skipped.items():
-        many = count > 0.05 * surveyor.counts[role]
-        found = f"{count} of {surveyor.counts[role]} messages were skipped. {surveyor.complaints[role]}"
+    for role, count in reader.skipped.items():
+        many = count > 0.05 * reader.counts[role]
+        found = f"{count} of {reader.counts[role]} messages were skipped. {reader.complaints[role]}"
         yield Finding(role, found, "Mend the driver." * many)
-    if whole := surveyor.camera.camera:
+    if whole := reader.camera.camera:
         across = 2 * np.degrees(np.arctan(min(whole.width / whole.fx, whole.height / whole.fy) / 2))
         yield Finding(
             "calibration", f"{whole.width} x {whole.height}, {whole.model}, about {across:.0f} degrees across."
         )
-    yield Finding("tf", surveyor.tracker.tf_summary())
-    for finding in _geometry(stretch, surveyor.ct_from_tracker, scene, config):
+    yield Finding("tf", reader.tracker.tf_summary())
+    for finding in _geometry(segment, reader.ct_from_tracker, scene, config):
         yield finding
         if finding.change:
             return
-    if surveyor.ct_from_tracker is not None and config.tracker.measures_roll:
-        yield from _video(stretch, surveyor.ct_from_tracker, scene, config)
+    if reader.ct_from_tracker is not None and config.tracker.measures_roll:
+        yield from _video(segment, reader.ct_from_tracker, scene, config)
 
 
 def _topics(bag: Bag) -> Iterator[Finding]:
@@ -101,21 +101,21 @@ def _topics(bag: Bag) -> Iterator[Finding]:
         yield Finding("topic", found + "." + f" Under {_SLOWEST:g} Hz is slow for an input." * slow)
 
 
-def _geometry(stretch: Stretch, ct_from_tracker: Array | None, scene: Scene, config: Config) -> Iterator[Finding]:
+def _geometry(segment: Segment, ct_from_tracker: Array | None, scene: Scene, config: Config) -> Iterator[Finding]:
     """The caller stops at the first that asks for a change."""
-    points = stretch.poses[:, :3, 3]
+    points = segment.poses[:, :3, 3]
     reach = float(np.median(np.linalg.norm(points, axis=1)))
     found = (
-        f"The sensor is {reach:.3g} m from the tracker's origin, and its path is {stretch.extent / MM:.3g} mm across."
+        f"The sensor is {reach:.3g} m from the tracker's origin, and its path is {segment.extent / MM:.3g} mm across."
     )
-    if reach > _FURTHEST or stretch.extent > _FURTHEST:
+    if reach > _FURTHEST or segment.extent > _FURTHEST:
         yield Finding("units", found, "Those are millimetres: set tracker.units=mm.")
     yield Finding(
         "units", found, "Those are metres: set tracker.units=m." * (config.tracker.units == "mm" and reach < 3 * MM)
     )
 
-    stamps = [stamp for stamp, _, _ in stretch.pictures] or [np.nan]
-    apart = max(stamps[0] - stretch.stamps[-1], stretch.stamps[0] - stamps[-1])
+    stamps = [stamp for stamp, _, _ in segment.pictures] or [np.nan]
+    apart = max(stamps[0] - segment.stamps[-1], segment.stamps[0] - stamps[-1])
     if not apart <= 0:
         yield Finding("clocks", f"The stamps of video and tracker are {apart:.3g} s apart.", "Stamp both on one clock.")
     yield Finding("clocks", "The stamps of video and tracker overlap.")
@@ -137,11 +137,11 @@ def _geometry(stretch: Stretch, ct_from_tracker: Array | None, scene: Scene, con
     )
 
 
-def _video(stretch: Stretch, ct_from_tracker: Array, scene: Scene, config: Config) -> Iterator[Finding]:
-    localizer, frames, scores = Localizer(scene, by_shading(config)), list(stretch.frames(8)), {}
+def _video(segment: Segment, ct_from_tracker: Array, scene: Scene, config: Config) -> Iterator[Finding]:
+    localizer, frames, scores = Localizer(scene, by_shading(config)), list(segment.frames(8)), {}
     now = Orientation(config.camera.mirrored, config.camera.quarter_turns)
     for other in tqdm(ORIENTATIONS, "orientations", disable=None, leave=False):
-        seen = glimpses(localizer.wall, config, stretch, (_as_if(frame, now, other) for frame in frames))
+        seen = keyframes(localizer.wall, config, segment, (_as_if(frame, now, other) for frame in frames))
         scores[other] = judged(ct_from_tracker, seen)[0].mean() if seen else 0.0
     best, second = sorted(scores, key=scores.__getitem__)[:2]
     if best != now and scores[best] < scores[now] - _PLAINLY and scores[best] < scores[second] - _PLAINLY / 2:
@@ -150,7 +150,7 @@ def _video(stretch: Stretch, ct_from_tracker: Array, scene: Scene, config: Confi
         return
     yield Finding("orientation", f"No other fits plainly better than video that is {now}.")
 
-    run = followed(localizer, ct_from_tracker, stretch)
+    run = followed(localizer, ct_from_tracker, segment)
     change = "Record with the scope moving past forks. Check the airway, `calibrate`, and `register`." * (
         run.share < _WORKS
     )

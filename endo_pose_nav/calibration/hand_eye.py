@@ -10,18 +10,18 @@ from scipy.spatial.transform import Rotation
 
 from endo_pose_nav.calibration.board import Board
 from endo_pose_nav.calibration.reading import Reader
-from endo_pose_nav.config import Config
-from endo_pose_nav.errors import NavError
-from endo_pose_nav.geometry.poses import DEG, MM, Array, inverse, log, moved, rigid
-from endo_pose_nav.geometry.timeline import Timeline
-from endo_pose_nav.recording.bags import Bag
+from endo_pose_nav.config.settings import Config
+from endo_pose_nav.geometry.pose_buffer import PoseBuffer
+from endo_pose_nav.geometry.poses import DEG, MM, Array, inverse, log, retract, rigid
+from endo_pose_nav.io.bags import Bag
+from endo_pose_nav.support.errors import NavError
 
 _PERIOD = 0.06  # s between the frames that are searched
 _FEWEST, _MOST = 20, 600  # views
 _LEAST_TURN = 3 * DEG  # standard deviation, about the second most used axis
 _LAGS = np.linspace(-0.5, 0.5, 21)  # s
 _NOISE = np.repeat([0.15 * MM, 0.25 * DEG], 3)
-_DOUBTS = np.array([0.25 * MM] * 3 + [0.25 * DEG] * 3 + [0.005])  # the largest standard deviations accepted
+_LARGEST_SIGMAS = np.array([0.25 * MM] * 3 + [0.25 * DEG] * 3 + [0.005])  # the largest standard deviations accepted
 _MOST_RESIDUAL = 1.5 * MM, 2 * DEG
 _HALF_TURN = np.diag([-1.0, -1, 1, 1])
 
@@ -33,10 +33,10 @@ class HandEye(NamedTuple):
     lag: float  # s by which the tracker's stamps are later than the video's
     views: int
     residuals: tuple[float, float]  # of the camera's position and rotation, as root mean squares
-    doubts: Array  # (7,) standard deviations
+    sigmas: Array  # (7,) standard deviations
 
     def __str__(self) -> str:
-        mm, deg, ms = math.hypot(*self.doubts[:3]) / MM, math.hypot(*self.doubts[3:6]) / DEG, self.doubts[6] * 1e3
+        mm, deg, ms = math.hypot(*self.sigmas[:3]) / MM, math.hypot(*self.sigmas[3:6]) / DEG, self.sigmas[6] * 1e3
         apart = np.linalg.norm(self.sensor_from_camera[:3, 3]) / MM
         return (
             f"From {self.views} views: the camera is {apart:.2f} mm from the "
@@ -55,7 +55,7 @@ class _Samples(Reader):
         self.poses[stamp] = tracker_from_sensor
         return True
 
-    def on_leap(self) -> None:
+    def on_clock_jump(self) -> None:
         raise NavError("The bag's stamps jump back, so its frames cannot be matched with the tracker. Record it anew.")
 
 
@@ -80,7 +80,11 @@ def calibrate_hand_eye(bag: Bag, config: Config, board: Board) -> HandEye:
     hand, world, lag = min(starts, key=lambda start: np.nan_to_num(np.abs(errors(*start)).mean(), nan=np.inf))
 
     def unpacked(x: Array) -> tuple[Array, Array, float]:
-        return moved(hand, x[:6] * _DOUBTS[:6]), moved(world, x[7:] * _DOUBTS[:6]), lag + x[6] * _DOUBTS[6]
+        return (
+            retract(hand, x[:6] * _LARGEST_SIGMAS[:6]),
+            retract(world, x[7:] * _LARGEST_SIGMAS[:6]),
+            lag + x[6] * _LARGEST_SIGMAS[6],
+        )
 
     fit = least_squares(lambda x: errors(*unpacked(x)).ravel(), np.ones(13), loss="soft_l1", f_scale=2, diff_step=0.1)
     left = fit.fun.reshape(-1, 2, 3) * _NOISE.reshape(2, 3)
@@ -90,19 +94,19 @@ def calibrate_hand_eye(bag: Bag, config: Config, board: Board) -> HandEye:
             f"No hand-eye transform fits: the tracker and the board stay {shift / MM:.1f} mm and {turn / DEG:.1f} "
             "degrees apart. Check --square-mm, the camera's calibration, tracker.units, and that the board lay still."
         )
-    doubts = np.sqrt(np.linalg.inv(fit.jac.T @ fit.jac + 1e-9 * np.eye(13)).diagonal()[:7] * np.mean(fit.fun**2))
-    if doubts.max() > 1:
+    sigmas = np.sqrt(np.linalg.inv(fit.jac.T @ fit.jac + 1e-9 * np.eye(13)).diagonal()[:7] * np.mean(fit.fun**2))
+    if sigmas.max() > 1:
         lacks = (
             "time offset: move the scope back and forth faster"
-            if doubts.argmax() == 6
+            if sigmas.argmax() == 6
             else "transform: turn it further"
         )
         raise NavError(f"The motion is too slight for the {lacks}, and record for longer.")
     hand, _, lag = unpacked(fit.x)
-    return HandEye(hand, float(lag), len(seen), (float(shift), float(turn)), doubts * _DOUBTS)
+    return HandEye(hand, float(lag), len(seen), (float(shift), float(turn)), sigmas * _LARGEST_SIGMAS)
 
 
-def _read(bag: Bag, config: Config, board: Board) -> tuple[Array, Array, Timeline]:
+def _read(bag: Bag, config: Config, board: Board) -> tuple[Array, Array, PoseBuffer]:
     """The stamps and `camera_from_board` of the frames that have both the board and the tracker."""
     samples, views, searched = _Samples(config), {}, -math.inf
     for frame in samples.frames(bag):
@@ -111,7 +115,7 @@ def _read(bag: Bag, config: Config, board: Board) -> tuple[Array, Array, Timelin
             if corners is not None and (pose := board.pose(corners, frame.camera)) is not None:
                 views[frame.stamp] = pose
     order = sorted(samples.poses)
-    tracker = Timeline.of(np.array(order), np.array([samples.poses[stamp] for stamp in order]), 0.02)
+    tracker = PoseBuffer.of(np.array(order), np.array([samples.poses[stamp] for stamp in order]), 0.02)
     stamps = [stamp for stamp in views if all(tracker.at(stamp + lag) for lag in _LAGS[::2])]
     if len(stamps) < _FEWEST:
         raise NavError(
@@ -122,7 +126,7 @@ def _read(bag: Bag, config: Config, board: Board) -> tuple[Array, Array, Timelin
     return np.array(stamps), np.array([views[stamp] for stamp in stamps]), tracker
 
 
-def _sampled(tracker: Timeline, stamps: Array) -> Array:
+def _sampled(tracker: PoseBuffer, stamps: Array) -> Array:
     """A stamp in a hole takes the pose before it, and the fit takes that for an outlier."""
     poses = [np.eye(4)]
     for stamp in stamps:

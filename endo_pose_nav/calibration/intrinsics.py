@@ -8,9 +8,9 @@ import numpy as np
 
 from endo_pose_nav.calibration.board import Board
 from endo_pose_nav.calibration.point_fit import placed
-from endo_pose_nav.errors import NavError
 from endo_pose_nav.geometry.camera import Camera
 from endo_pose_nav.geometry.poses import DEG, Array, exp, rigid, unit
+from endo_pose_nav.support.errors import NavError
 
 _FEWEST, _MOST = 8, 45  # views
 _NEW_VIEW = 0.02  # of the board's size in the picture: how far its corners must have moved

@@ -4,11 +4,11 @@ import numpy as np
 from scipy import ndimage
 
 from endo_pose_nav.airway.tree import Tree
+from endo_pose_nav.calibration.history import Segment
 from endo_pose_nav.calibration.point_fit import best_fits, placed, width
-from endo_pose_nav.calibration.survey import Stretch
-from endo_pose_nav.errors import NavError
 from endo_pose_nav.geometry.lines import lengths_along, resampled
 from endo_pose_nav.geometry.poses import MM, Array, unit
+from endo_pose_nav.support.errors import NavError
 
 _RATE, _SMOOTHING = 10, 1.0  # Hz at which the path is taken, and s over which breathing is averaged out of it
 _LEAST_ADVANCE, _MOST_ADVANCE = 30 * MM, 170 * MM
@@ -21,9 +21,9 @@ _SCALE = 4 * MM  # of the path's distance from the centreline
 _DISTINCT = 9 * MM  # between two fits, as the root mean square over the path
 
 
-def path_fits(tree: Tree, stretch: Stretch, count: int) -> Array:
+def path_fits(tree: Tree, segment: Segment, count: int) -> Array:
     """The best distinct `ct_from_tracker` (k, 4, 4), best first."""
-    points, forwards = _path(stretch)
+    points, forwards = _path(segment)
     leg, behind = _longest_advance(points, forwards)
     way = lengths_along(points)
     rows = np.searchsorted(way, np.linspace(0, way[-1], _SAMPLES)).clip(0, len(way) - 1)
@@ -34,7 +34,7 @@ def path_fits(tree: Tree, stretch: Stretch, count: int) -> Array:
             fits, costs = _closer(tree, fits, points_and_aims)
         fits = fits[np.argsort(costs)[:keep]]
 
-    probes = np.concatenate([points[rows], points[rows] + 20 * MM * stretch.poses[0, :3, 0]])  # which a roll moves too
+    probes = np.concatenate([points[rows], points[rows] + 20 * MM * segment.poses[0, :3, 0]])  # which a roll moves too
     kept: list[int] = []
     where = placed(fits, probes)
     for n in range(len(fits)):
@@ -43,13 +43,13 @@ def path_fits(tree: Tree, stretch: Stretch, count: int) -> Array:
     return fits[kept]
 
 
-def _path(stretch: Stretch) -> tuple[Array, Array]:
+def _path(segment: Segment) -> tuple[Array, Array]:
     """The camera's smoothed positions and directions, at even times."""
-    if stretch.extent < _LEAST_ADVANCE:
-        raise NavError(f"The scope moved only {stretch.extent / MM:.0f} mm, which fixes no registration. {_ADVICE}")
-    times = np.arange(stretch.stamps[0], stretch.stamps[-1] + 1e-3, 1 / _RATE)
-    columns = np.hstack([stretch.poses[:, :3, 3], stretch.poses[:, :3, 2]])
-    even = resampled(columns, stretch.stamps, times)
+    if segment.extent < _LEAST_ADVANCE:
+        raise NavError(f"The scope moved only {segment.extent / MM:.0f} mm, which fixes no registration. {_ADVICE}")
+    times = np.arange(segment.stamps[0], segment.stamps[-1] + 1e-3, 1 / _RATE)
+    columns = np.hstack([segment.poses[:, :3, 3], segment.poses[:, :3, 2]])
+    even = resampled(columns, segment.stamps, times)
     even = ndimage.median_filter(even, (5, 1), mode="nearest")
     even = ndimage.gaussian_filter1d(even, _SMOOTHING * _RATE, axis=0, mode="nearest")
     if (bend := width(even[:, :3])) < _LEAST_BEND:

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from endo_pose_nav.errors import NavError
 from endo_pose_nav.geometry.poses import MM, Array, rigid
-from endo_pose_nav.recording.landmarks import Landmarks
+from endo_pose_nav.io.landmarks import Landmarks
+from endo_pose_nav.support.errors import NavError
 
 _LEAST_WIDTH = 2 * MM  # of the points about their line, as a root mean square
 _MOST_RESIDUAL = 15 * MM

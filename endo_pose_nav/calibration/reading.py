@@ -6,18 +6,18 @@ from contextlib import suppress
 
 from tqdm import tqdm
 
-from endo_pose_nav.calibration.survey import SECONDS, Stretch, Survey
-from endo_pose_nav.config import Config
-from endo_pose_nav.errors import NavError
+from endo_pose_nav.calibration.history import SECONDS, History, Segment
+from endo_pose_nav.config.settings import Config
+from endo_pose_nav.frontend.frontend import Frame
 from endo_pose_nav.geometry.frames import MissingTransformError
 from endo_pose_nav.geometry.poses import Array
-from endo_pose_nav.intake import Intake
-from endo_pose_nav.localization.viewer import Frame
-from endo_pose_nav.recording.bags import Bag
-from endo_pose_nav.recording.topics import input_topics
+from endo_pose_nav.io.bags import Bag
+from endo_pose_nav.io.synchronizer import Synchronizer
+from endo_pose_nav.io.topics import input_topics
+from endo_pose_nav.support.errors import NavError
 
 
-class Reader(Intake):
+class Reader(Synchronizer):
     """An intake for a whole bag."""
 
     def frames(self, bag: Bag) -> Iterator[Frame]:
@@ -30,20 +30,20 @@ class Reader(Intake):
             raise NavError(f"No image in {bag.path} is usable. The last: {self.complaints.get('image')}")
 
 
-class Surveyor(Reader):
+class SegmentReader(Reader):
     """Needs no registration, but notes the one that it finds."""
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
         self.ct_from_tracker: Array | None = None
-        self._survey = Survey()
-        self._best = self._survey.stretch()
+        self._history = History()
+        self._best = self._history.segment()
 
-    def widest(self, bag: Bag) -> Stretch:
-        """The stretch in which the scope went furthest."""
+    def widest(self, bag: Bag) -> Segment:
+        """The segment in which the scope went furthest."""
         compared = -math.inf
         for frame in self.frames(bag):
-            self._survey.add_frame(frame)
+            self._history.add_frame(frame)
             if abs(frame.stamp - compared) > SECONDS / 6:
                 compared = frame.stamp
                 self._compare()
@@ -52,16 +52,16 @@ class Surveyor(Reader):
 
     def on_sample(self, stamp: float, tracker_from_sensor: Array) -> bool:
         """Keep it."""
-        self._survey.add_sample(stamp, tracker_from_sensor @ self.tracker.link("sensor_from_camera", stamp))
+        self._history.add_sample(stamp, tracker_from_sensor @ self.tracker.link("sensor_from_camera", stamp))
         with suppress(MissingTransformError):
             self.ct_from_tracker = self.tracker.link("ct_from_tracker", stamp)
         return True
 
-    def on_leap(self) -> None:
-        """Begin another stretch."""
+    def on_clock_jump(self) -> None:
+        """Begin another segment."""
         self._compare()
-        self._survey = Survey()
+        self._history = History()
 
     def _compare(self) -> None:
-        if (stretch := self._survey.stretch()).extent >= 0.98 * self._best.extent:
-            self._best = stretch
+        if (segment := self._history.segment()).extent >= 0.98 * self._best.extent:
+            self._best = segment

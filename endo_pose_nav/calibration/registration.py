@@ -1,4 +1,4 @@
-"""Finding `ct_from_tracker` from a stretch of a procedure: the path proposes, and the video chooses and polishes."""
+"""Finding `ct_from_tracker` from a segment of a procedure: the path proposes, and the video chooses and polishes."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -7,17 +7,17 @@ import numpy as np
 
 from endo_pose_nav.airway.scene import Scene
 from endo_pose_nav.airway.tree import tree_of
+from endo_pose_nav.calibration.history import Segment
 from endo_pose_nav.calibration.path_fit import path_fits
 from endo_pose_nav.calibration.point_fit import best_fits, placed
-from endo_pose_nav.calibration.survey import Stretch
-from endo_pose_nav.calibration.video_fit import Glimpse, by_shading, followed, glimpses, judged
-from endo_pose_nav.config import Config
-from endo_pose_nav.errors import NavError
+from endo_pose_nav.calibration.video_fit import Keyframe, by_shading, followed, judged, keyframes
+from endo_pose_nav.config.settings import Config
+from endo_pose_nav.estimation.localizer import Localizer
 from endo_pose_nav.geometry.poses import MM, Array
-from endo_pose_nav.localization.localizer import Localizer
+from endo_pose_nav.support.errors import NavError
 
 _CANDIDATES, _FINALISTS, _TRIED = 24, 6, 3
-_FIRST_GLIMPSES, _GLIMPSES = 4, 10
+_FIRST_KEYFRAMES, _KEYFRAMES = 4, 10
 _CONFIRMED = 0.35  # the least share of frames
 _STANDS_OUT = 1.45  # times the mismatch, which is negative, of a wrong place
 _HINT = "Check that the airway is this patient's, the hand-eye transform, camera.mirrored and camera.quarter_turns."
@@ -41,19 +41,19 @@ class Registration(NamedTuple):
 
 
 def register(
-    scene: Scene, config: Config, stretch: Stretch, guess: Array | None = None, progress: Progress = lambda x, _: x
+    scene: Scene, config: Config, segment: Segment, guess: Array | None = None, progress: Progress = lambda x, _: x
 ) -> Registration:
     """With a guess, only that is polished."""
     if not config.tracker.measures_roll:
         raise NavError("Registering by the video needs a sensor that measures its roll. Register by landmarks.")
-    candidates = path_fits(tree_of(scene), stretch, _CANDIDATES) if guess is None else guess[None]
+    candidates = path_fits(tree_of(scene), segment, _CANDIDATES) if guess is None else guess[None]
     localizer = Localizer(scene, by_shading(config))
-    if len(seen := glimpses(localizer.wall, config, stretch, stretch.frames(_GLIMPSES))) < 3:
+    if len(seen := keyframes(localizer.wall, config, segment, segment.frames(_KEYFRAMES))) < 3:
         raise NavError(
             "Too few frames show the airway and have a tracker pose at their stamp to confirm a registration."
         )
     if guess is None:
-        few = seen[:: -max(len(seen) // _FIRST_GLIMPSES, 1)]
+        few = seen[:: -max(len(seen) // _FIRST_KEYFRAMES, 1)]
         candidates, mismatches = _ranked(few, progress(candidates, "places"))
         candidates, finals = _ranked(seen, progress(candidates[:_FINALISTS], "finalists"))
         # Among so many places, some lucky one passes for a while even in another patient's airway.
@@ -63,9 +63,9 @@ def register(
 
     best = 0.0
     for candidate in progress(candidates[:_TRIED], "following"):
-        run = followed(localizer, candidate, stretch)
+        run = followed(localizer, candidate, segment)
         if len(run.poses) >= 10 and run.share < 2 * _CONFIRMED:  # from a rough start it finds only a part
-            run = max(run, followed(localizer, _fitted(run.tracked, run.poses), stretch), key=lambda r: r.share)
+            run = max(run, followed(localizer, _fitted(run.tracked, run.poses), segment), key=lambda r: r.share)
         if run.share >= _CONFIRMED:
             ct_from_tracker = _fitted(run.tracked, run.poses)
             left = placed(ct_from_tracker, run.tracked[:, :3, 3]) - run.poses[:, :3, 3]
@@ -77,9 +77,9 @@ def register(
     )
 
 
-def _ranked(seen: list[Glimpse], candidates: Iterable[Array]) -> tuple[Array, Array]:
+def _ranked(seen: list[Keyframe], candidates: Iterable[Array]) -> tuple[Array, Array]:
     """Best first, each moved to where the frames that fit well put it; and their mean mismatches."""
-    scores, moved, tracked = [], [], np.array([glimpse.tracked for glimpse in seen])
+    scores, moved, tracked = [], [], np.array([keyframe.tracked for keyframe in seen])
     for candidate in candidates:
         mismatches, poses = judged(candidate, seen)
         scores.append(mismatches.mean())

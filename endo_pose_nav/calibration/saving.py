@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import yaml
 
-from endo_pose_nav.config import DEFAULTS, Config, dotted
-from endo_pose_nav.errors import NavError
-from endo_pose_nav.files import replace_file
+from endo_pose_nav.config.settings import DEFAULTS, Config, dotted
 from endo_pose_nav.geometry.poses import Array, to_row
+from endo_pose_nav.support.errors import NavError
+from endo_pose_nav.support.files import replace_file
 
 
 def refuse_existing(path: Path) -> None:

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from endo_pose_nav.cli import options
-from endo_pose_nav.process import use_one_thread
+from endo_pose_nav.support.process import use_one_thread
 
 
 class Part(str, Enum):
@@ -39,7 +39,7 @@ def benchmark(
     settings = options.configuration(airway, config, assignments)
     parts = [each.value for each in Part if each is not Part.all and {each, Part.all} & set(part or [Part.replay])]
     if on_cpu := [name for name in parts if name != "gpu"]:
-        from endo_pose_nav.evaluation.benchmark import Benchmark
+        from endo_pose_nav.harness.benchmark import Benchmark
         from endo_pose_nav.simulation.procedure import Procedure
 
         use_one_thread()
@@ -50,6 +50,6 @@ def benchmark(
             for figure in chain.from_iterable(getattr(timer, name)() for name in on_cpu):
                 print(figure, flush=True)
     if "gpu" in parts:
-        from endo_pose_nav.evaluation.baseline import time_gpu
+        from endo_pose_nav.harness.baseline import time_gpu
 
         print(*time_gpu(), sep="\n")

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from endo_pose_nav.cli import options
-from endo_pose_nav.errors import NavError
-from endo_pose_nav.process import use_one_thread
+from endo_pose_nav.support.errors import NavError
+from endo_pose_nav.support.process import use_one_thread
 
 _Corners = Annotated[str, typer.Option("--board", metavar="9x6", help="The inner corners, across and down.")]
 _Out = Annotated[Path, typer.Option(metavar="YAML", help="A new file.")]
@@ -41,8 +41,8 @@ def camera(
     from endo_pose_nav.calibration.board import Board
     from endo_pose_nav.calibration.intrinsics import calibrate_camera
     from endo_pose_nav.calibration.saving import refuse_existing, write_new
-    from endo_pose_nav.recording.calibration import calibration_text
-    from endo_pose_nav.recording.footage import Footage
+    from endo_pose_nav.io.calibration import calibration_text
+    from endo_pose_nav.io.footage import Footage
 
     refuse_existing(out)
     use_one_thread()
@@ -65,7 +65,7 @@ def hand_eye(
     from endo_pose_nav.calibration.board import Board
     from endo_pose_nav.calibration.hand_eye import calibrate_hand_eye
     from endo_pose_nav.calibration.saving import pose_row, refuse_existing, settings_text, write_new
-    from endo_pose_nav.recording.bags import read_bag
+    from endo_pose_nav.io.bags import read_bag
 
     if not settings.tracker.measures_roll:
         raise NavError("This needs a sensor that measures its roll. Take a 5-DOF one's transform from its drawing.")

@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from endo_pose_nav.cli import options
-from endo_pose_nav.errors import NavError
-from endo_pose_nav.process import use_one_thread
+from endo_pose_nav.support.errors import NavError
+from endo_pose_nav.support.process import use_one_thread
 
 
 def check(
@@ -26,15 +26,15 @@ def check(
     from endo_pose_nav.airway.loading import load_surface
     from endo_pose_nav.airway.scene import Scene
     from endo_pose_nav.calibration.check import check
-    from endo_pose_nav.recording.bags import read_bag
+    from endo_pose_nav.io.bags import read_bag
 
     use_one_thread()
     scene, changes = Scene(load_surface(settings.airway)), 0
     with TemporaryDirectory() as scratch:
         if path is None:
-            from endo_pose_nav.nodes.overhear import overhear
+            from endo_pose_nav.harness.graph_recorder import record_graph
 
-            overhear(path := Path(scratch, "live"), seconds)
+            record_graph(path := Path(scratch, "live"), seconds)
         with read_bag(path) as bag:
             for finding in check(bag, scene, settings):
                 print(finding, flush=True)

@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from endo_pose_nav.cli import options
-from endo_pose_nav.errors import NavError
-from endo_pose_nav.process import use_one_thread
+from endo_pose_nav.support.errors import NavError
+from endo_pose_nav.support.process import use_one_thread
 
 
 def demo(
@@ -35,8 +35,8 @@ def demo(
     if not find_spec("rclpy") or not find_spec("endo_pose_nav.msg"):
         raise NavError("The demo needs ROS 2 and our messages. Use ./run demo, which sets them up.")
     from endo_pose_nav.evaluation.evaluate import evaluate
-    from endo_pose_nav.nodes.demo import run_demo
-    from endo_pose_nav.recording.trajectories import read_tum
+    from endo_pose_nav.harness.demo import run_demo
+    from endo_pose_nav.io.trajectories import read_tum
     from endo_pose_nav.simulation.procedure import Procedure, simulate_for
 
     use_one_thread()

@@ -19,6 +19,6 @@ def depth(
 ) -> None:
     """Write PRISM's relative depth for each frame, as NAME.npy and as a coloured preview."""
     settings = options.configuration(None, config, assignments)
-    from endo_pose_nav.depth_maps import write_depth_maps
+    from endo_pose_nav.pipeline.depth_maps import write_depth_maps
 
     print(f"{write_depth_maps(footage, settings, out, mirrors)} depth maps: {out}. Previews: {out / 'previews'}")

@@ -18,7 +18,7 @@ from endo_pose_nav.cli import (
     simulate,
     train,
 )
-from endo_pose_nav.process import exit_on_user_error
+from endo_pose_nav.support.process import exit_on_user_error
 
 app = typer.Typer(
     help="Correct a bronchoscope's tracked pose from its video and the patient's CT airway.",

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from endo_pose_nav.config import Config
+    from endo_pose_nav.config.settings import Config
 
 Airway = Annotated[
     Path | None, typer.Option(metavar="MESH", help="The airway: PLY, STL, OBJ, VTK or VTP, or a NIfTI or NRRD mask.")
@@ -34,7 +34,7 @@ def configuration(
     more: dict[str, object] | None = None,
 ) -> "Config":
     """The settings that those options give. `more` has a command's own, of which those left out are None."""
-    from endo_pose_nav.config_sources import load_config
+    from endo_pose_nav.config.sources import load_config
 
     flags = {
         "airway.path": airway and str(airway.absolute()),

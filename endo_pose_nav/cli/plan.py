@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from endo_pose_nav.cli import options
-from endo_pose_nav.errors import NavError
-from endo_pose_nav.process import use_one_thread
+from endo_pose_nav.support.errors import NavError
+from endo_pose_nav.support.process import use_one_thread
 
 
 def plan(
@@ -26,11 +26,11 @@ def plan(
     if landmarks and target:
         raise NavError("--target and --landmarks both name a target. Leave out one of them.")
     if landmarks:
-        from endo_pose_nav.recording.landmarks import read_landmarks
+        from endo_pose_nav.io.landmarks import read_landmarks
 
         target = read_landmarks(landmarks).one_in_mm(label)
     settings = options.configuration(airway, config, assignments, target, {"guidance.scope_diameter_mm": scope_mm})
-    from endo_pose_nav.guidance.plan import plan
+    from endo_pose_nav.reports.plan import plan
 
     use_one_thread()
     print(plan(settings, out))

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from endo_pose_nav.cli import options
-from endo_pose_nav.errors import NavError
-from endo_pose_nav.process import use_one_thread
+from endo_pose_nav.support.errors import NavError
+from endo_pose_nav.support.process import use_one_thread
 
 if TYPE_CHECKING:
     from endo_pose_nav.calibration.registration import Registration
-    from endo_pose_nav.config import Config
+    from endo_pose_nav.config.settings import Config
     from endo_pose_nav.geometry.poses import Array
 
 
@@ -30,8 +30,8 @@ def register(
     from endo_pose_nav.calibration.point_fit import fit_landmarks
     from endo_pose_nav.calibration.saving import pose_row, refuse_existing, settings_text, write_new
     from endo_pose_nav.geometry.poses import MM
-    from endo_pose_nav.recording.itk import read_tfm, tfm_text
-    from endo_pose_nav.recording.landmarks import read_landmarks
+    from endo_pose_nav.io.itk import read_tfm, tfm_text
+    from endo_pose_nav.io.landmarks import read_landmarks
 
     if bool(ct_points) != bool(tracker_points) or (ct_points and tfm):
         raise NavError("Give both --ct-points and --tracker-points, or --tfm, or neither.")
@@ -60,11 +60,11 @@ def _from_bag(path: Path, config: "Config", guess: "Array | None") -> "Registrat
 
     from endo_pose_nav.airway.loading import load_surface
     from endo_pose_nav.airway.scene import Scene
-    from endo_pose_nav.calibration.reading import Surveyor
+    from endo_pose_nav.calibration.reading import SegmentReader
     from endo_pose_nav.calibration.registration import register
-    from endo_pose_nav.recording.bags import read_bag
+    from endo_pose_nav.io.bags import read_bag
 
     scene = Scene(load_surface(config.airway))
     with read_bag(path) as bag:
-        stretch = Surveyor(config).widest(bag)
-    return register(scene, config, stretch, guess, partial(tqdm, disable=None, leave=False))
+        segment = SegmentReader(config).widest(bag)
+    return register(scene, config, segment, guess, partial(tqdm, disable=None, leave=False))

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from endo_pose_nav.cli import options
-from endo_pose_nav.process import use_one_thread
+from endo_pose_nav.support.process import use_one_thread
 
 
 def replay(
@@ -21,7 +21,7 @@ def replay(
 ) -> None:
     """Correct the poses in a bag, without ROS."""
     settings = options.configuration(airway, config, assignments, target, {"single_frame": single_frame or None})
-    from endo_pose_nav.replay import replay
+    from endo_pose_nav.pipeline.replay import replay
 
     use_one_thread()
     print(replay(bag, settings, out, smooth=smooth, greedy=True))

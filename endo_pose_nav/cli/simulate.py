@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from endo_pose_nav.cli import options
-from endo_pose_nav.process import use_one_thread
 from endo_pose_nav.simulation.scenarios import BOARD_SCENARIO, SCENARIOS
+from endo_pose_nav.support.process import use_one_thread
 
 
 def simulate(

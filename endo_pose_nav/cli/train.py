@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from endo_pose_nav.cli import options
-from endo_pose_nav.errors import NavError
+from endo_pose_nav.support.errors import NavError
 
 
 class Networks(str, Enum):
@@ -49,19 +49,19 @@ def train(
     assignments: options.Assignments = None,
 ) -> None:
     """Train PRISM and DaAPNet. With no data, it rebuilds the shipped weights. The same command resumes a run."""
-    from endo_pose_nav.config_sources import read_assignments
+    from endo_pose_nav.config.sources import read_assignments
 
     if data and (airway or clips):
         raise NavError(f"--airway and --clips are for simulating clips, but {data} is given to train on. Drop one.")
     ours = [each for each in assignments or () if "." not in each.partition("=")[0]]
     settings = options.configuration(airway, config, [each for each in assignments or () if each not in ours])
-    from endo_pose_nav.training.job import Wishes, train
+    from endo_pose_nav.training.job import Options, train
+    from endo_pose_nav.training.process_group import joined
     from endo_pose_nav.training.sources import Source
-    from endo_pose_nav.training.team import joined
 
     names = ("prism", "daapnet") if network is Networks.both else (network.value,)
-    wishes = Wishes(out, names, recipe.value if recipe else None, start, steps, seed, read_assignments(ours))
-    with joined(settings.networks.device) as team:
-        for line in train(wishes, Source(data, settings, out / "clips", clips, seed, team), team):
-            if team.rank == 0:
+    requested = Options(out, names, recipe.value if recipe else None, start, steps, seed, read_assignments(ours))
+    with joined(settings.networks.device) as group:
+        for line in train(requested, Source(data, settings, out / "clips", clips, seed, group), group):
+            if group.rank == 0:
                 print(line, flush=True)

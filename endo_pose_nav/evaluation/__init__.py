@@ -1,1 +1,1 @@
-"""Error metrics and reports."""
+"""Scoring results against the truth."""

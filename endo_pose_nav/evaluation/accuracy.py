@@ -15,15 +15,15 @@ from tqdm import tqdm
 from endo_pose_nav.airway.loading import load_surface
 from endo_pose_nav.airway.scene import Scene
 from endo_pose_nav.airway.tree import tree_of
-from endo_pose_nav.config import AirwayConfig, Config
-from endo_pose_nav.errors import NavError
+from endo_pose_nav.config.settings import AirwayConfig, Config
 from endo_pose_nav.evaluation.trust import trust_figures
-from endo_pose_nav.files import staged
-from endo_pose_nav.process import use_one_thread
-from endo_pose_nav.replay import replay
+from endo_pose_nav.pipeline.replay import replay
 from endo_pose_nav.simulation.procedure import Procedure, simulate
 from endo_pose_nav.simulation.scenarios import SCENARIOS
 from endo_pose_nav.simulation.trees import grow_rugged_airway
+from endo_pose_nav.support.errors import NavError
+from endo_pose_nav.support.files import staged
+from endo_pose_nav.support.process import use_one_thread
 
 TUNING, HELD_OUT = 1000, 3000  # first seeds
 # For each scenario: how many procedures, and their seconds. Every second one is a tour, a third longer.

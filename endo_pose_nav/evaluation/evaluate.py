@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from endo_pose_nav.errors import NavError
-from endo_pose_nav.evaluation import pages
 from endo_pose_nav.evaluation.metrics import SAME_INSTANT, Errors, compare
-from endo_pose_nav.files import staged
-from endo_pose_nav.recording.trajectories import Trajectory, read_tum
+from endo_pose_nav.io.trajectories import Trajectory, read_tum
+from endo_pose_nav.reports import pages
+from endo_pose_nav.support.errors import NavError
+from endo_pose_nav.support.files import staged
 
 
 @dataclass(frozen=True)

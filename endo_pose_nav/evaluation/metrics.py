@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from endo_pose_nav.geometry.poses import DEG, MM, Array
-from endo_pose_nav.recording.trajectories import Trajectory
+from endo_pose_nav.io.trajectories import Trajectory
 
 SAME_INSTANT = 0.01  # s
 

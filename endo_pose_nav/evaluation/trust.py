@@ -9,8 +9,8 @@ import numpy as np
 from endo_pose_nav.airway.tree import Tree
 from endo_pose_nav.evaluation.metrics import compare, nearest
 from endo_pose_nav.geometry.poses import MM
-from endo_pose_nav.localization.estimate import TRACKING_BOUND_DEG, TRACKING_BOUND_MM, State
-from endo_pose_nav.recording.trajectories import Trajectory, read_tum
+from endo_pose_nav.integrity.estimate import TRACKING_BOUND_DEG, TRACKING_BOUND_MM, State
+from endo_pose_nav.io.trajectories import Trajectory, read_tum
 
 _FORK = 3 * MM
 _BLIND = ("red-out", "black", "outside")  # frames that show no airway at all

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from endo_pose_nav.errors import BadMessageError, NavError
 from endo_pose_nav.geometry.poses import Array, unit
+from endo_pose_nav.support.errors import BadMessageError, NavError
 
 _COEFFICIENTS = {"plumb_bob": (0, 4, 5), "rational_polynomial": (8, 12, 14), "equidistant": (4,)}
 _UNTIL_EXACT = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 100, 1e-6)

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from endo_pose_nav.errors import NavError, listing
+from endo_pose_nav.geometry.pose_buffer import PoseBuffer
 from endo_pose_nav.geometry.poses import Array, inverse
-from endo_pose_nav.geometry.timeline import Timeline
+from endo_pose_nav.support.errors import NavError, listing
 
 _SAME = np.eye(4)
 _STALE = 2.0  # s: a slowly published link holds its last value for this long
@@ -19,7 +19,7 @@ class MissingTransformError(NavError):
 class _Link(NamedTuple):
     parent: str
     latest: Array
-    history: Timeline | None  # None for a static link
+    history: PoseBuffer | None  # None for a static link
 
 
 class FrameTree:
@@ -38,7 +38,7 @@ class FrameTree:
             known = self._links.get(child)
             history = known.history if known and known.parent == parent else None
             if history is None or stamp < history.newest - _STALE:
-                history = Timeline()
+                history = PoseBuffer()
             history.add(stamp, parent_from_child)
         self._links[child] = _Link(parent, parent_from_child, history)
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from endo_pose_nav.errors import NavError
 from endo_pose_nav.geometry.camera import Camera
 from endo_pose_nav.geometry.poses import Array
+from endo_pose_nav.support.errors import NavError
 
 
 class Orientation(NamedTuple):

@@ -55,7 +55,7 @@ def log(rotation: Array) -> Array:
     return np.array(_rotation_vector(rotation))
 
 
-def moved(pose: Array, step: Array) -> Array:
+def retract(pose: Array, step: Array) -> Array:
     """The pose after a shift `step[:3]` and a turn `step[3:6]`, both along its own axes."""
     numbers = step.tolist()
     return pose @ _pose(_turn(*numbers[3:6]), *numbers[:3])
@@ -68,15 +68,15 @@ def turned(pose: Array, about_parent: Array, about_own: Array) -> Array:
     return after
 
 
-def step_between(start: Array, end: Array) -> Array:
-    """The step with which `moved(start, step)` is `end`."""
+def local_coordinates(start: Array, end: Array) -> Array:
+    """The step with which `retract(start, step)` is `end`."""
     between = inverse(start) @ end
     return np.array([*between[:3, 3].tolist(), *_rotation_vector(between[:3, :3])])
 
 
 def separation(a: Array, b: Array, tolerances: Array) -> float:
     """How far two poses are apart, in units of a tolerance (6,) for each part of a step."""
-    return math.hypot(*(step_between(a, b) / tolerances).tolist())
+    return math.hypot(*(local_coordinates(a, b) / tolerances).tolist())
 
 
 def both_axes(pose: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from endo_pose_nav.airway.scene import Scene
 from endo_pose_nav.airway.tree import Tree
-from endo_pose_nav.config import GuidanceConfig
+from endo_pose_nav.config.settings import GuidanceConfig
 from endo_pose_nav.geometry.poses import MM, Array, from_row, unit
 from endo_pose_nav.guidance.route import Route, Turn, plan_route
 

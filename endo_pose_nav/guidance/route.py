@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from endo_pose_nav.airway.tree import Tree
-from endo_pose_nav.errors import NavError
 from endo_pose_nav.geometry.lines import resampled
 from endo_pose_nav.geometry.poses import DEG, MM, Array, unit
+from endo_pose_nav.support.errors import NavError
 
 _SIDEWAYS = 0.6  # a target beside the scope counts as so much further than one ahead, since a needle leaves forwards
 _AS_GOOD = 2 * MM  # a point that the scope can reach may be so much worse than one that it cannot

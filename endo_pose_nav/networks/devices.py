@@ -3,7 +3,7 @@
 import torch
 from torch import nn
 
-from endo_pose_nav.errors import NavError
+from endo_pose_nav.support.errors import NavError
 
 
 def choose_device(name: str) -> torch.device:

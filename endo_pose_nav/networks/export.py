@@ -5,24 +5,24 @@ from pathlib import Path
 
 import torch
 
-from endo_pose_nav.files import replace_file
 from endo_pose_nav.networks.graphs import GRAPHS, fuse
-from endo_pose_nav.networks.locating import QUESTIONS
+from endo_pose_nav.networks.weight_files import GRAPH_NAMES
 from endo_pose_nav.networks.weights import KINDS, load_weights
-from endo_pose_nav.process import exit_on_user_error
+from endo_pose_nav.support.files import replace_file
+from endo_pose_nav.support.process import exit_on_user_error
 
 
 def export(name: str, weights: Path, folder: Path) -> None:
-    """QUESTION.onnx for each question that the network answers."""
+    """QUESTION.onnx for each query that the network answers."""
     fuse(network := load_weights(KINDS[name], weights))
-    for question in QUESTIONS[name]:
-        graph = GRAPHS[question](network)
+    for query in GRAPH_NAMES[name]:
+        graph = GRAPHS[query](network)
         example = graph.example()
         with torch.no_grad():
             program = torch.onnx.export(graph, (), kwargs=example, output_names=list(graph(**example)), verbose=False)
         assert program
         folder.mkdir(exist_ok=True)
-        replace_file(folder / f"{question}.onnx", program.model_proto.SerializeToString())
+        replace_file(folder / f"{query}.onnx", program.model_proto.SerializeToString())
 
 
 if __name__ == "__main__":

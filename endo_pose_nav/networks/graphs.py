@@ -1,4 +1,4 @@
-"""Each question as a module from tensors of fixed shapes to named tensors, which a faster runtime can take over.
+"""Each query as a module from tensors of fixed shapes to named tensors, which a faster runtime can take over.
 
 Pictures are (S, S, 3) uint8 as `Window.picture` makes them, a depth is (S, S) and zero where it is unknown, and a lens
 is `Window.lens`.
@@ -18,7 +18,7 @@ Tensors = dict[str, Tensor]
 
 
 class Graph(nn.Module):
-    """One question to one network."""
+    """One query to one network."""
 
     def __init__(self, network: Prism | Daapnet) -> None:
         super().__init__()

@@ -10,10 +10,10 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from endo_pose_nav.errors import NavError
-from endo_pose_nav.files import cache_folder
-from endo_pose_nav.networks.locating import QUESTIONS, digest
-from endo_pose_nav.networks.questions import Arrays
+from endo_pose_nav.networks.inference import Arrays
+from endo_pose_nav.networks.weight_files import GRAPH_NAMES, digest
+from endo_pose_nav.support.errors import NavError
+from endo_pose_nav.support.files import cache_folder
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # its builds otherwise report to their maker, from the import on
 import onnxruntime
@@ -38,11 +38,11 @@ class CpuEngine:
 
 
 def cpu_engines(name: str, weights: Path) -> dict[str, CpuEngine]:
-    """For each of a network's questions. The export is kept in the user's cache, for these weights and this code."""
+    """For each of a network's queries. The export is kept in the user's cache, for these weights and this code."""
     key = f"{name}-{digest(weights, *sorted(Path(__file__).parent.glob('*.py')))}"
 
     def engines(folder: Path) -> dict[str, CpuEngine]:
-        return {question: CpuEngine(folder / f"{question}.onnx") for question in QUESTIONS[name]}
+        return {query: CpuEngine(folder / f"{query}.onnx") for query in GRAPH_NAMES[name]}
 
     cache = cache_folder("networks")
     with suppress(Exception):  # absent or damaged, for which ONNX Runtime has no common class

@@ -10,9 +10,9 @@ from torch import nn
 from endo_pose_nav.networks.daapnet import Daapnet
 from endo_pose_nav.networks.devices import place
 from endo_pose_nav.networks.graphs import GRAPHS, Graph, OffsetAgain, Tensors, fuse
-from endo_pose_nav.networks.locating import QUESTIONS
+from endo_pose_nav.networks.inference import Arrays
 from endo_pose_nav.networks.prism import Prism
-from endo_pose_nav.networks.questions import Arrays
+from endo_pose_nav.networks.weight_files import GRAPH_NAMES
 from endo_pose_nav.networks.weights import KINDS, NAMES, load_weights
 
 _REHEARSALS = 3  # in which cuDNN chooses its algorithms; a capture allows no such work
@@ -52,20 +52,20 @@ class CudaEngine:
 
 
 def cuda_engines(name: str, weights: Path, device: str) -> dict[str, CudaEngine]:
-    """For each of a network's questions."""
+    """For each of a network's queries."""
     return captured(load_weights(KINDS[name], weights), torch.device(device))
 
 
 def captured(network: Prism | Daapnet, device: torch.device) -> dict[str, CudaEngine]:
-    """The same for a network on the CPU, which it changes. DaAPNet gains the question `offset again`."""
-    graphs = {question: GRAPHS[question](network) for question in QUESTIONS[NAMES[type(network)]]}
+    """The same for a network on the CPU, which it changes. DaAPNet gains the query `offset again`."""
+    graphs = {query: GRAPHS[query](network) for query in GRAPH_NAMES[NAMES[type(network)]]}
     if isinstance(network, Daapnet):
         graphs["offset again"] = OffsetAgain(network)
-    examples = {question: graph.example() for question, graph in graphs.items()}
+    examples = {query: graph.example() for query, graph in graphs.items()}
     halve(network)
     place(network, device)
     stream, pool = torch.cuda.Stream(device), torch.cuda.graph_pool_handle()
-    return {question: CudaEngine(graph, examples[question], stream, pool) for question, graph in graphs.items()}
+    return {query: CudaEngine(graph, examples[query], stream, pool) for query, graph in graphs.items()}
 
 
 def halve(network: nn.Module) -> None:

@@ -1,4 +1,4 @@
-"""The inference stage: trained networks behind NumPy arrays. It keeps nothing from one question to the next."""
+"""Trained networks behind NumPy arrays. It keeps nothing from one query to the next."""
 
 from collections.abc import Mapping
 from ctypes import CDLL
@@ -7,14 +7,14 @@ from typing import Protocol
 
 import numpy as np
 
-from endo_pose_nav.config import CuesConfig, NetworksConfig
-from endo_pose_nav.errors import one_line
-from endo_pose_nav.networks.locating import BY_CUE, digest, weights_file
-from endo_pose_nav.networks.questions import Arrays, NoAnswerError
+from endo_pose_nav.config.settings import CuesConfig, NetworksConfig
+from endo_pose_nav.networks.inference import Arrays, InferenceError
+from endo_pose_nav.networks.weight_files import BY_CUE, digest, weights_file
+from endo_pose_nav.support.errors import one_line
 
 
 class Engine(Protocol):
-    """Answers one question, as its class in `graphs` defines it."""
+    """Answers one query, as its class in `graphs` defines it."""
 
     side: int
 
@@ -36,19 +36,19 @@ class Runtime:
                 self._pixels[cue] = np.array([next(iter(engines.values())).side])
                 self.digests[cue] = digest(file)
 
-    def answer(self, question: str, given: Arrays) -> Arrays:
-        """`pixels` gives the side of the pictures for each cue. The other questions are those of `graphs`."""
-        if question == "pixels":
+    def answer(self, query: str, given: Arrays) -> Arrays:
+        """`pixels` gives the side of the pictures for each cue. The other queries are those of `graphs`."""
+        if query == "pixels":
             return self._pixels
-        if question not in self._engines:
-            raise NoAnswerError(f"The network that gives the {question} is switched off.")
-        engine = self._engines[question]
+        if query not in self._engines:
+            raise InferenceError(f"The network that gives the {query} is switched off.")
+        engine = self._engines[query]
         try:
-            answers = (self._engines.get(f"{question} again", engine) if "real_depth" in given else engine)(given)
-        except Exception as error:  # a malformed question, or a failing device; ONNX Runtime has no common class
-            raise NoAnswerError(f"The networks failed on {self.device}: {one_line(error)[:200]}") from None
+            answers = (self._engines.get(f"{query} again", engine) if "real_depth" in given else engine)(given)
+        except Exception as error:  # a malformed query, or a failing device; ONNX Runtime has no common class
+            raise InferenceError(f"The networks failed on {self.device}: {one_line(error)[:200]}") from None
         if not all(np.isfinite(x).all() for x in answers.values()):
-            raise NoAnswerError(f"The networks gave a {question} that is not finite.")
+            raise InferenceError(f"The networks gave a {query} that is not finite.")
         return answers
 
 

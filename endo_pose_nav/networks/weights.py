@@ -11,12 +11,12 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from endo_pose_nav.errors import NavError, existing, one_line
-from endo_pose_nav.files import replace_file
 from endo_pose_nav.networks.daapnet import Daapnet
 from endo_pose_nav.networks.designs import DaapnetDesign, PrismDesign
-from endo_pose_nav.networks.locating import weights_file
 from endo_pose_nav.networks.prism import Prism
+from endo_pose_nav.networks.weight_files import weights_file
+from endo_pose_nav.support.errors import NavError, existing, one_line
+from endo_pose_nav.support.files import replace_file
 
 FORMAT = "1"
 NAMES = {Prism: "prism", Daapnet: "daapnet"}

@@ -1,1 +1,1 @@
-"""ROS 2 nodes: the only package that imports rclpy."""
+"""ROS 2 nodes, one in each file."""

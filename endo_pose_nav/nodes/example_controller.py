@@ -11,12 +11,12 @@ from geometry_msgs.msg import TwistStamped, Vector3
 from rclpy.node import Node
 from tf2_msgs.msg import TFMessage
 
-from endo_pose_nav.errors import NavError
 from endo_pose_nav.geometry.poses import MM, Array
+from endo_pose_nav.io.messages import pose_of, stamp_of
 from endo_pose_nav.msg import NavigationStatus
-from endo_pose_nav.nodes import topics
-from endo_pose_nav.nodes.running import NODE_OPTIONS, Settings, spin, steady_clock
-from endo_pose_nav.recording.messages import pose_of, stamp_of
+from endo_pose_nav.nodes.common import topics
+from endo_pose_nav.nodes.common.running import NODE_OPTIONS, Settings, spin, steady_clock
+from endo_pose_nav.support.errors import NavError
 
 FRESH = 0.3  # s
 GAIN = 1.5  # 1/s

@@ -5,19 +5,19 @@ import time
 from diagnostic_msgs.msg import DiagnosticStatus
 from safetensors import SafetensorError
 
-from endo_pose_nav.errors import one_line
-from endo_pose_nav.networks.questions import NoAnswerError
+from endo_pose_nav.networks.inference import InferenceError
 from endo_pose_nav.networks.runtime import Runtime
-from endo_pose_nav.nodes import topics
-from endo_pose_nav.nodes.asker import packed, unpacked
-from endo_pose_nav.nodes.diagnostics import Health
-from endo_pose_nav.nodes.running import spin
-from endo_pose_nav.nodes.stage import Stage
+from endo_pose_nav.nodes.common import topics
+from endo_pose_nav.nodes.common.diagnostics import Health
+from endo_pose_nav.nodes.common.inference_client import packed, unpacked
+from endo_pose_nav.nodes.common.lifecycle import ManagedNode
+from endo_pose_nav.nodes.common.running import spin
 from endo_pose_nav.srv import Infer
+from endo_pose_nav.support.errors import one_line
 
 
-class InferenceNode(Stage):
-    """Answers the localizer's questions."""
+class InferenceNode(ManagedNode):
+    """Answers the localizer's queries."""
 
     def __init__(self) -> None:
         super().__init__("inference")
@@ -42,13 +42,13 @@ class InferenceNode(Stage):
     def _answer(self, request: Infer.Request, response: Infer.Response) -> Infer.Response:
         began = time.perf_counter()
         try:
-            response.tensors = packed(self._runtime.answer(request.question, unpacked(request)))
-        except (NoAnswerError, SafetensorError) as error:
+            response.tensors = packed(self._runtime.answer(request.query, unpacked(request)))
+        except (InferenceError, SafetensorError) as error:
             response.error = one_line(error)
-        if request.question != "pixels":
+        if request.query != "pixels":
             self._failure = response.error
             if not response.error:
-                self._took[f"{request.question} (ms)"] = f"{(time.perf_counter() - began) * 1e3:.1f}"
+                self._took[f"{request.query} (ms)"] = f"{(time.perf_counter() - began) * 1e3:.1f}"
         return response
 
 

@@ -9,19 +9,19 @@ from diagnostic_msgs.msg import DiagnosticStatus
 from std_srvs.srv import Trigger
 
 from endo_pose_nav.geometry.poses import MM
-from endo_pose_nav.localization.estimate import State
+from endo_pose_nav.integrity.estimate import State
+from endo_pose_nav.io.topics import SENSORS
 from endo_pose_nav.navigator import Navigator
-from endo_pose_nav.nodes import topics
-from endo_pose_nav.nodes.airway_stage import AirwayStage
-from endo_pose_nav.nodes.asker import Asker
-from endo_pose_nav.nodes.diagnostics import Health
-from endo_pose_nav.nodes.insights import Insights
-from endo_pose_nav.nodes.listener import Listener
-from endo_pose_nav.nodes.outputs import Outputs
-from endo_pose_nav.nodes.registrar import Registrar
-from endo_pose_nav.nodes.running import spin
-from endo_pose_nav.nodes.worker import Worker
-from endo_pose_nav.recording.topics import SENSORS
+from endo_pose_nav.nodes.common import topics
+from endo_pose_nav.nodes.common.airway_node import AirwayNode
+from endo_pose_nav.nodes.common.debug_images import DebugImages
+from endo_pose_nav.nodes.common.diagnostics import Health
+from endo_pose_nav.nodes.common.inference_client import InferenceClient
+from endo_pose_nav.nodes.common.pose_publisher import PosePublisher
+from endo_pose_nav.nodes.common.registration_service import RegistrationService
+from endo_pose_nav.nodes.common.running import spin
+from endo_pose_nav.nodes.common.subscriptions import InputSubscriptions
+from endo_pose_nav.nodes.common.worker import Worker
 
 _SILENCE = 0.25  # s without a pose, after which the status says lost
 _PATIENCE = 0.5  # s: unlike replay, the node may wait for a slow tracker driver
@@ -33,19 +33,19 @@ _LEVELS = {
 }
 
 
-class LocalizerNode(AirwayStage):
+class LocalizerNode(AirwayNode):
     """Publishes the corrected pose for each tracker sample."""
 
     def __init__(self) -> None:
         self._relocalizations = 0
-        self._asker: Asker | None = None
+        self._asker: InferenceClient | None = None
         self._searches = ThreadPoolExecutor(1, "search")
         super().__init__("localizer")
 
     def prepare(self) -> None:
-        """Build the stage, and compile its loops now so that the first frame need not wait."""
+        """Build the node, and compile its loops now so that the first frame need not wait."""
         super().prepare()
-        self._asker = self._asker or Asker(self)
+        self._asker = self._asker or InferenceClient(self)
         self._asker.timeout = self.config.networks.timeout_s
         self._navigator = Navigator(
             self.scene,
@@ -60,15 +60,15 @@ class LocalizerNode(AirwayStage):
     def start(self) -> str:
         """Listen, starting from the tracker alone."""
         self._navigator.restart()
-        self._outputs, self._insights = Outputs(self), Insights(self)
+        self._outputs, self._insights = PosePublisher(self), DebugImages(self)
         self.at_stop(self._publish_lost, "the localizer is inactive")
         self._worker = Worker(self._process)
         self.at_stop(self._worker.close)
-        self._listener = Listener(self, self.config, self._receive)
+        self._listener = InputSubscriptions(self, self.config, self._receive)
         self._listener.refresh()
         self.at_stop(self._listener.close)
         self.at_stop(self.destroy_service, self.create_service(Trigger, topics.RESET, self._reset))
-        Registrar(self, self._navigator)
+        RegistrationService(self, self._navigator)
         self.every(0.1, self._watch)
         self.every(0.25, self._refresh)
         self.every(0.5, self._outputs.publish_paths)
@@ -123,14 +123,14 @@ class LocalizerNode(AirwayStage):
             self._worker.put(message)
 
     def _process(self, message: Any) -> None:
-        survey = self._navigator.survey
+        history = self._navigator.history
         estimate, frame, _ = self._navigator.process(message)
         if estimate.tracked is None and estimate.pose is not None:  # a gap in the tracker
             self._outputs.publish(estimate)
             self._answered = time.monotonic()
         self._insights.publish(self._navigator.localizer, estimate)
         if frame:
-            survey.add_frame(frame)
+            history.add_frame(frame)
 
     def _watch(self) -> None:
         self._dispatch()

@@ -11,14 +11,14 @@ from rclpy.serialization import deserialize_message
 from rosgraph_msgs.msg import Clock
 from tf2_msgs.msg import TFMessage
 
-from endo_pose_nav.errors import NavError
+from endo_pose_nav.io import messages
+from endo_pose_nav.io.bags import Bag, Record, read_bag
+from endo_pose_nav.io.topics import configured_topic, input_topics
 from endo_pose_nav.msg import NavigationStatus
-from endo_pose_nav.nodes import topics
-from endo_pose_nav.nodes.listener import message_class
-from endo_pose_nav.nodes.running import NODE_OPTIONS, Settings, running
-from endo_pose_nav.recording import messages
-from endo_pose_nav.recording.bags import Bag, Record, read_bag
-from endo_pose_nav.recording.topics import configured_topic, input_topics
+from endo_pose_nav.nodes.common import topics
+from endo_pose_nav.nodes.common.running import NODE_OPTIONS, Settings, running
+from endo_pose_nav.nodes.common.subscriptions import message_class
+from endo_pose_nav.support.errors import NavError
 
 _PATIENCE = 180.0  # s for the listeners to start, which the first time includes compiling
 _INFERENCE_PATIENCE = 20.0  # s more for the inference node, without which it plays all the same

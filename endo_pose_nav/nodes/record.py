@@ -8,13 +8,13 @@ from diagnostic_msgs.msg import DiagnosticStatus
 from rclpy.node import Node
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
-from endo_pose_nav.errors import NavError
-from endo_pose_nav.nodes import topics
-from endo_pose_nav.nodes.diagnostics import Health, report_health
-from endo_pose_nav.nodes.listener import Listener, message_class
-from endo_pose_nav.nodes.programs import PACKAGE, shared_file
-from endo_pose_nav.nodes.running import NODE_OPTIONS, Settings, spin, steady_clock
-from endo_pose_nav.recording.bags import BagWriter, Record
+from endo_pose_nav.io.bags import BagWriter, Record
+from endo_pose_nav.nodes.common import topics
+from endo_pose_nav.nodes.common.diagnostics import Health, report_health
+from endo_pose_nav.nodes.common.programs import PACKAGE, shared_file
+from endo_pose_nav.nodes.common.running import NODE_OPTIONS, Settings, spin, steady_clock
+from endo_pose_nav.nodes.common.subscriptions import InputSubscriptions, message_class
+from endo_pose_nav.support.errors import NavError
 
 _OWN = {topics.STATUS: "NavigationStatus", topics.GUIDANCE: "Guidance"}
 _OUTPUTS = {topic: f"{PACKAGE}/msg/{name}" for topic, name in _OWN.items()}
@@ -34,7 +34,7 @@ class Recorder(Node):
         for topic, name in _OWN.items():
             types.register(get_types_from_msg(shared_file("msg", f"{name}.msg").read_text(), _OUTPUTS[topic]))
         self._bag = BagWriter(Path(settings["bag"]).expanduser(), types)
-        self._listener = Listener(
+        self._listener = InputSubscriptions(
             self, config, lambda t, _, data: self._store(t, self._listener.kinds[t], data), raw=True
         )
         self.create_timer(0.05, self._listener.refresh, clock=steady_clock())

@@ -15,28 +15,28 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 from endo_pose_nav.airway.renderer import Renderer
 from endo_pose_nav.airway.tree import tree_of
-from endo_pose_nav.config import TARGET
-from endo_pose_nav.errors import BadMessageError
+from endo_pose_nav.config.settings import TARGET
+from endo_pose_nav.frontend.frontend import Frame
 from endo_pose_nav.geometry.camera import Camera
+from endo_pose_nav.geometry.pose_buffer import PoseBuffer
 from endo_pose_nav.geometry.poses import Array
-from endo_pose_nav.geometry.timeline import Timeline
 from endo_pose_nav.guidance.overlay import marked
-from endo_pose_nav.localization.inputs import CameraInput
-from endo_pose_nav.localization.stamps import LEAP
-from endo_pose_nav.localization.viewer import Frame
+from endo_pose_nav.io import messages
+from endo_pose_nav.io.inputs import CameraInput
+from endo_pose_nav.io.stamps import CLOCK_JUMP
 from endo_pose_nav.msg import NavigationStatus
-from endo_pose_nav.nodes import conversions, topics
-from endo_pose_nav.nodes.airway_stage import AirwayStage
-from endo_pose_nav.nodes.diagnostics import Health
-from endo_pose_nav.nodes.guiding import Guiding
-from endo_pose_nav.nodes.listener import Listener
-from endo_pose_nav.nodes.running import spin
-from endo_pose_nav.recording import messages
+from endo_pose_nav.nodes.common import conversions, topics
+from endo_pose_nav.nodes.common.airway_node import AirwayNode
+from endo_pose_nav.nodes.common.diagnostics import Health
+from endo_pose_nav.nodes.common.guidance_publisher import GuidancePublisher
+from endo_pose_nav.nodes.common.running import spin
+from endo_pose_nav.nodes.common.subscriptions import InputSubscriptions
+from endo_pose_nav.support.errors import BadMessageError
 
 _MARKER_TRIANGLES = 40_000
 
 
-class RendererNode(AirwayStage):
+class RendererNode(AirwayNode):
     """Computes each output only while someone subscribes to it."""
 
     def __init__(self) -> None:
@@ -62,13 +62,13 @@ class RendererNode(AirwayStage):
         self._comparison = self.publisher(Image, topics.COMPARISON)
         self._markers = self.publisher(MarkerArray, topics.MARKERS, topics.LATCHED)
         self.at_stop(self._markers.publish, MarkerArray(markers=[Marker(action=Marker.DELETEALL)]))
-        self._overlay, self._guiding = self.publisher(Image, topics.OVERLAY), Guiding(self, self._tree)
+        self._overlay, self._guiding = self.publisher(Image, topics.OVERLAY), GuidancePublisher(self, self._tree)
         self.at_stop(self._note_target)
-        self._poses, self._video, self._rendered = Timeline(), None, -np.inf
+        self._poses, self._video, self._rendered = PoseBuffer(), None, -np.inf
         self._tracking = False
         self._marked: Frame | None = None  # the latest, if it went out with a mark
         self._airway_shown, self._localizer_hash = False, self.scene.surface.hash
-        self._listener = Listener(self, self.config, self._receive)
+        self._listener = InputSubscriptions(self, self.config, self._receive)
         self.at_stop(self._listener.close)
         subscription = self.create_subscription(NavigationStatus, topics.STATUS, self._on_status, topics.SENSOR)
         self.at_stop(self.destroy_subscription, subscription)
@@ -116,8 +116,8 @@ class RendererNode(AirwayStage):
         self._guiding.publish(status)
         self._tracking = status.state == NavigationStatus.TRACKING and status.airway_hash == self.scene.surface.hash
         if status.state != NavigationStatus.LOST and status.airway_hash == self.scene.surface.hash:
-            if stamp < self._poses.newest - LEAP:
-                self._poses = Timeline()
+            if stamp < self._poses.newest - CLOCK_JUMP:
+                self._poses = PoseBuffer()
             self._poses.add(stamp, messages.pose_of(status))
 
     def _render(self) -> None:

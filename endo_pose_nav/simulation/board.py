@@ -13,7 +13,7 @@ from tqdm import tqdm
 from endo_pose_nav.calibration.board import Board
 from endo_pose_nav.geometry.camera import Camera
 from endo_pose_nav.geometry.poses import DEG, MM, Array, rigid, to_row
-from endo_pose_nav.recording.calibration import calibration_text
+from endo_pose_nav.io.calibration import calibration_text
 from endo_pose_nav.simulation.noise import wander
 from endo_pose_nav.simulation.rig import EPOCH, FRAME_RATE, Rig
 from endo_pose_nav.simulation.scenarios import Scenario

@@ -8,10 +8,10 @@ import numpy as np
 from endo_pose_nav.airway.renderer import Renderer
 from endo_pose_nav.airway.scene import Scene
 from endo_pose_nav.airway.surface import Surface
-from endo_pose_nav.config import AirwayConfig
-from endo_pose_nav.geometry.poses import DEG, MM, Array, inverse, moved
+from endo_pose_nav.config.settings import AirwayConfig
+from endo_pose_nav.geometry.poses import DEG, MM, Array, inverse, retract
 from endo_pose_nav.geometry.window import Window
-from endo_pose_nav.simulation.looks import random_camera, training_look
+from endo_pose_nav.simulation.appearance import random_camera, training_appearance
 from endo_pose_nav.simulation.motion import Drive
 from endo_pose_nav.simulation.obstructions import Obstruction
 from endo_pose_nav.simulation.patient import Patient
@@ -40,10 +40,10 @@ def simulate_clips(surface: Surface, rng: np.random.Generator, count: int, size:
     for n, poses in zip(range(count), _takes(wall, rng), strict=False):
         if n % _PER_SCOPE == 0:
             camera = random_camera(rng, size * 3 // 2, (70, 112))
-            scope = Scope(camera, training_look(rng), rng)
+            scope = Scope(camera, training_appearance(rng), rng)
             window = Window(camera, scope.field, size)
             renderer = Renderer(ct, window.view)
-        scope.restyle(training_look(rng))
+        scope.restyle(training_appearance(rng))
         kind, seed = str(rng.choice(["mucus", "tool"])), int(rng.integers(2**31))
         obstruction = Obstruction(kind, 0, 1, seed) if rng.uniform() < _OBSTRUCTED else None
         for pose, time in zip(poses, rng.uniform(0.1, 0.8) + np.array([0, 0.05, 0.1]), strict=True):
@@ -53,7 +53,7 @@ def simulate_clips(surface: Surface, rng: np.random.Generator, count: int, size:
             arrays["images"].append(window.picture(shot.image))
             arrays["shadings"].append(window.masked((255 * light).astype(np.uint8)))
             arrays["depths"].append(_stored(window.shrink(np.where(shot.depth > 0, shot.depth, np.nan)), window))
-        starts = _inside(ct, [moved(poses[near], rng.normal(0, off * rng.uniform(0.6, 1.4))) for near, off in _VIEWS])
+        starts = _inside(ct, [retract(poses[near], rng.normal(0, off * rng.uniform(0.6, 1.4))) for near, off in _VIEWS])
         views = [renderer.render(start) for start in starts]
         arrays["views"].append(np.array([window.masked(view.image[..., 0]) for view in views]))
         arrays["view_depths"].append(np.array([_stored(view.depth, window) for view in views]))
@@ -73,7 +73,7 @@ def _takes(wall: Scene, rng: np.random.Generator) -> Iterator[Array]:
             tilt = rng.choice([3, 10, 24], p=[0.45, 0.4, 0.15]) * DEG
             aside = rng.normal(0, [0.5 * MM, 0.5 * MM, 0, tilt, tilt, np.pi])
             shake = np.array([1.5 * MM] * 3 + [7 * DEG] * 3) * abs(gap)
-            yield _inside(wall, [moved(moved(pose, aside), rng.normal(0, shake)) for pose in poses])
+            yield _inside(wall, [retract(retract(pose, aside), rng.normal(0, shake)) for pose in poses])
 
 
 def _inside(scene: Scene, poses: list[Array]) -> Array:

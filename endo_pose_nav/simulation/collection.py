@@ -11,11 +11,11 @@ from safetensors.numpy import save
 from tqdm import tqdm
 
 from endo_pose_nav.airway.surface import Surface
-from endo_pose_nav.errors import NavError
-from endo_pose_nav.files import replace_file
-from endo_pose_nav.process import use_one_thread
 from endo_pose_nav.simulation.clips import simulate_clips
 from endo_pose_nav.simulation.trees import grow_rugged_airway
+from endo_pose_nav.support.errors import NavError
+from endo_pose_nav.support.files import replace_file
+from endo_pose_nav.support.process import use_one_thread
 
 _PER_FILE = 300  # clips
 _BYTES = 30  # of a clip, for each pixel of a picture

@@ -13,14 +13,12 @@ from tqdm import tqdm
 from endo_pose_nav.airway.loading import load_surface, save_surface
 from endo_pose_nav.airway.scene import Scene
 from endo_pose_nav.airway.surface import Surface
-from endo_pose_nav.config import AirwayConfig, Config
-from endo_pose_nav.errors import NavError
-from endo_pose_nav.files import staged
+from endo_pose_nav.config.settings import AirwayConfig, Config
 from endo_pose_nav.geometry.poses import MM, Array
-from endo_pose_nav.recording.trajectories import Trajectory, write_tum
+from endo_pose_nav.io.trajectories import Trajectory, write_tum
 from endo_pose_nav.simulation import obstructions
+from endo_pose_nav.simulation.appearance import harsher, random_appearance, random_camera
 from endo_pose_nav.simulation.board import film_board
-from endo_pose_nav.simulation.looks import harsher, random_camera, random_look
 from endo_pose_nav.simulation.motion import Drive
 from endo_pose_nav.simulation.patient import Patient
 from endo_pose_nav.simulation.rig import EPOCH, FRAME_RATE, Rig
@@ -28,6 +26,8 @@ from endo_pose_nav.simulation.scenarios import BOARD_SCENARIO, SCENARIOS
 from endo_pose_nav.simulation.scope import Scope
 from endo_pose_nav.simulation.tracker import RATE, Tracker
 from endo_pose_nav.simulation.trees import grow_airway
+from endo_pose_nav.support.errors import NavError
+from endo_pose_nav.support.files import staged
 
 _DEPTH_UNIT = 0.01 * MM
 _MAKER = "endo-pose-nav simulate"
@@ -82,8 +82,8 @@ def _write(procedure: Procedure, surface: Surface, folder: Path) -> dict[str, An
     anatomy, driving, optics, tracking, events = (np.random.default_rng([procedure.seed, n]) for n in range(1, 6))
     patient = Patient(surface, scenario, anatomy, seconds)
     camera = random_camera(optics, procedure.size)
-    look = random_look(optics, phantom=procedure.phantom)
-    scope = Scope(camera, harsher(look, optics) if scenario.harsh else look, optics)
+    appearance = random_appearance(optics, phantom=procedure.phantom)
+    scope = Scope(camera, harsher(appearance, optics) if scenario.harsh else appearance, optics)
     hazards = obstructions.schedule(scenario.obstructions, events, seconds)
 
     scene, times = Scene(surface), np.arange(max(1, round(seconds * FRAME_RATE))) / FRAME_RATE

@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from endo_pose_nav.config import FramesConfig, TopicsConfig
+from endo_pose_nav.config.settings import FramesConfig, TopicsConfig
 from endo_pose_nav.geometry.camera import Camera
 from endo_pose_nav.geometry.poses import Array
-from endo_pose_nav.recording import messages
-from endo_pose_nav.recording.bags import BagWriter, standard_types
-from endo_pose_nav.recording.images import to_jpeg
+from endo_pose_nav.io import messages
+from endo_pose_nav.io.bags import BagWriter, standard_types
+from endo_pose_nav.io.images import to_jpeg
 
 FRAME_RATE = 30  # Hz
 EPOCH = 1_700_000_000  # s: the first frame's stamp

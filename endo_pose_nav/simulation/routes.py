@@ -7,10 +7,10 @@ from scipy import ndimage, sparse
 from scipy.spatial import KDTree
 
 from endo_pose_nav.airway.scene import Scene
-from endo_pose_nav.errors import NavError
 from endo_pose_nav.geometry.lines import lengths_along, resampled
 from endo_pose_nav.geometry.poses import MM, Array
 from endo_pose_nav.simulation.noise import wander
+from endo_pose_nav.support.errors import NavError
 
 _SCOPE_RADIUS = 1.7 * MM
 _END = 8 * MM  # kept clear at either end of a route

@@ -8,7 +8,7 @@ import numpy as np
 from endo_pose_nav.airway.scene import Scene
 from endo_pose_nav.geometry.camera import Camera
 from endo_pose_nav.geometry.poses import MM, Array
-from endo_pose_nav.simulation.looks import Look
+from endo_pose_nav.simulation.appearance import Appearance
 from endo_pose_nav.simulation.noise import SolidNoise
 from endo_pose_nav.simulation.obstructions import Obstruction
 
@@ -27,18 +27,18 @@ class Shot(NamedTuple):
 class Scope:
     """Films a wall, frame after frame. Its light model is richer than the aligner's, and differs on purpose."""
 
-    def __init__(self, camera: Camera, look: Look, rng: np.random.Generator) -> None:
-        self._camera, self._look, self._rng = camera, look, rng
+    def __init__(self, camera: Camera, appearance: Appearance, rng: np.random.Generator) -> None:
+        self._camera, self._appearance, self._rng = camera, appearance, rng
         self._noise = SolidNoise(rng)
         rays = camera.rays()
-        self.field = _field(camera, look.field) & (rays[..., 2] > 0)
+        self.field = _field(camera, appearance.field) & (rays[..., 2] > 0)
         self._rays = rays[self.field].astype(np.float32)
-        self._grain = rng.normal(0, look.noise, (2 * camera.height, camera.width, 3)).astype(np.int16)
+        self._grain = rng.normal(0, appearance.noise, (2 * camera.height, camera.width, 3)).astype(np.int16)
         self._metered: float | None = None
 
-    def restyle(self, look: Look) -> None:
-        """Start a new take in another look. The field and the noise stay."""
-        self._look, self._metered = look, None
+    def restyle(self, appearance: Appearance) -> None:
+        """Start a new take in another appearance. The field and the noise stay."""
+        self._appearance, self._metered = appearance, None
 
     def film(self, wall: Scene, pose: Array, time: float, obstruction: Obstruction | None) -> Shot:
         """The frame from `ct_from_camera`."""
@@ -50,17 +50,17 @@ class Scope:
         image[self.field] = self._exposed(radiance, time)
         if obstruction:
             image = obstruction.paint(image, time)
-        if (defocus := self._look.defocus * self._camera.height) > 0.3:
+        if (defocus := self._appearance.defocus * self._camera.height) > 0.3:
             image = cv2.GaussianBlur(image, (0, 0), defocus)
         top = self._rng.integers(self._camera.height)
         levels = image * self.field[..., None] * 255 + self._grain[top : top + self._camera.height]
         return Shot(np.clip(levels, 0, 255).astype(np.uint8), depth, light)
 
     def _radiance(self, pose: Array, ranges: Array, normals: Array) -> tuple[Array, Array]:
-        look, rays, noise = self._look, self._rays, self._noise
+        appearance, rays, noise = self._appearance, self._rays, self._noise
         points = rays * ranges[:, None]
         in_ct = points @ pose[:3, :3].T.astype(np.float32) + pose[:3, 3].astype(np.float32)
-        to_wall = points - look.light_offset.astype(np.float32)
+        to_wall = points - appearance.light_offset.astype(np.float32)
         distance = np.sqrt(np.einsum("ij,ij->i", to_wall, to_wall))
         facing = np.einsum("ij,ij->i", normals, to_wall) / distance
 
@@ -68,31 +68,37 @@ class Scope:
         pixel = ranges / (self._camera.fx * np.sqrt(np.abs(facing) + 0.05))
         sharp = 1 / (1 + (pixel / (0.3 * MM)) ** 2)
         rings = np.sin(in_ct[:, 2] * np.float32(2 * np.pi / (4.5 * MM)) + 1.5 * noise(in_ct, 18 * MM, 1))
-        facing = np.abs(facing + sharp * (0.5 * look.rings * rings + 0.03 * noise(in_ct, 1.2 * MM, 2))).clip(0, 1)
-        vessels = np.exp(-((noise(in_ct, look.vessel_size, 3) / look.vessel_width) ** 2))
-        vessels += 0.5 * np.exp(-((noise(in_ct, look.vessel_size / 2.3, 4) / (look.vessel_width / 0.9)) ** 2))
-        blood = look.vessels * vessels * sharp * np.clip(0.5 + 0.5 * noise(in_ct, 15 * MM, 5), 0, 1)
-        blood += look.mottling * (noise(in_ct, 8 * MM, 6) + 0.5 * sharp * noise(in_ct, 2.5 * MM, 7))
-        paleness = 0.6 * look.mottling * noise(in_ct, 6 * MM, 8)
-        albedo = look.albedo.astype(np.float32) * np.exp(paleness[:, None] - blood[:, None] * _BLOOD)
+        facing = np.abs(facing + sharp * (0.5 * appearance.rings * rings + 0.03 * noise(in_ct, 1.2 * MM, 2))).clip(0, 1)
+        vessels = np.exp(-((noise(in_ct, appearance.vessel_size, 3) / appearance.vessel_width) ** 2))
+        vessels += 0.5 * np.exp(
+            -((noise(in_ct, appearance.vessel_size / 2.3, 4) / (appearance.vessel_width / 0.9)) ** 2)
+        )
+        blood = appearance.vessels * vessels * sharp * np.clip(0.5 + 0.5 * noise(in_ct, 15 * MM, 5), 0, 1)
+        blood += appearance.mottling * (noise(in_ct, 8 * MM, 6) + 0.5 * sharp * noise(in_ct, 2.5 * MM, 7))
+        paleness = 0.6 * appearance.mottling * noise(in_ct, 6 * MM, 8)
+        albedo = appearance.albedo.astype(np.float32) * np.exp(paleness[:, None] - blood[:, None] * _BLOOD)
 
-        light = rays[:, 2] ** look.cone * (distance + look.setback) ** -look.falloff
-        direct = light * (facing + look.diffuse) / (1 + look.diffuse)
-        bounced = look.glow * direct.mean() * albedo**2
-        if look.glitter:
-            facing = np.minimum(facing + look.glitter * noise(in_ct, 0.35 * MM, 9), 1).clip(0)
-        highlights = look.gloss * light * facing**look.shininess
+        light = rays[:, 2] ** appearance.cone * (distance + appearance.setback) ** -appearance.falloff
+        direct = light * (facing + appearance.diffuse) / (1 + appearance.diffuse)
+        bounced = appearance.glow * direct.mean() * albedo**2
+        if appearance.glitter:
+            facing = np.minimum(facing + appearance.glitter * noise(in_ct, 0.35 * MM, 9), 1).clip(0)
+        highlights = appearance.gloss * light * facing**appearance.shininess
         return albedo * (direct[:, None] + bounced) + highlights[:, None], direct
 
     def _exposed(self, radiance: Array, time: float) -> Array:
-        look = self._look
-        balance = look.white_balance * np.exp(look.white_drift * np.sin(0.6 * time) * np.array([1, 0, -2]))
+        appearance = self._appearance
+        balance = appearance.white_balance * np.exp(appearance.white_drift * np.sin(0.6 * time) * np.array([1, 0, -2]))
         radiance = radiance * balance.astype(np.float32)
         sample = radiance[::11].max(axis=1)
         metered = float(0.7 * sample.mean() + 0.15 * np.quantile(sample, 0.95))
         self._metered = float(np.clip(0.7 * (self._metered or metered) + 0.3 * metered, metered / 1.3, metered * 1.3))
-        radiance = np.maximum(radiance * (look.exposure / self._metered) + look.haze * look.exposure, 0)
-        return np.minimum(radiance * (1 + look.shoulder / 2) / (1 + look.shoulder * radiance), 1) ** (1 / look.gamma)
+        radiance = np.maximum(
+            radiance * (appearance.exposure / self._metered) + appearance.haze * appearance.exposure, 0
+        )
+        return np.minimum(radiance * (1 + appearance.shoulder / 2) / (1 + appearance.shoulder * radiance), 1) ** (
+            1 / appearance.gamma
+        )
 
 
 def _field(camera: Camera, shape: str) -> Array:

@@ -9,9 +9,9 @@ from safetensors.torch import save
 from torch import Tensor
 from torch.optim import Optimizer
 
-from endo_pose_nav.errors import NavError
-from endo_pose_nav.files import replace_file
 from endo_pose_nav.networks.weights import read_tensors
+from endo_pose_nav.support.errors import NavError
+from endo_pose_nav.support.files import replace_file
 
 Row = dict[str, Any]  # a stage, a step, and figures by name
 

@@ -21,10 +21,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from endo_pose_nav.errors import NavError
 from endo_pose_nav.geometry.poses import Array
 from endo_pose_nav.networks.symmetry import Symmetry
 from endo_pose_nav.networks.weights import read_tensors
+from endo_pose_nav.support.errors import NavError
 
 VIEW_NEAR = 0, 1, 2, 1
 Draw = Literal["frame", "frame or view", "two frames", "view and frame", "three frames"]

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from endo_pose_nav.evaluation import pages
-from endo_pose_nav.files import replace_file
+from endo_pose_nav.reports import pages
+from endo_pose_nav.support.files import replace_file
 from endo_pose_nav.training.checkpoints import Checkpoint, Row
 
 

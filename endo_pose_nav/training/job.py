@@ -1,4 +1,4 @@
-"""`train`: from a user's wishes to weights."""
+"""`train`: from a user's options to weights."""
 
 import time
 from collections.abc import Iterator
@@ -9,19 +9,19 @@ from typing import Any, Generic
 import torch
 from pydantic import ValidationError
 
-from endo_pose_nav.errors import NavError, listing
 from endo_pose_nav.networks.weights import DESIGNS, KINDS, NAMES, Network, fingerprint, load_weights, save_weights
+from endo_pose_nav.support.errors import NavError, listing
 from endo_pose_nav.training import recipes
 from endo_pose_nav.training.checkpoints import Checkpoint
 from endo_pose_nav.training.curves import outcome
 from endo_pose_nav.training.loop import Run
+from endo_pose_nav.training.process_group import ProcessGroup
 from endo_pose_nav.training.recipes import Recipe, Tuning
 from endo_pose_nav.training.sources import Source
-from endo_pose_nav.training.team import Team
 
 
 @dataclass(frozen=True)
-class Wishes:
+class Options:
     """What is None follows from the data."""
 
     out: Path
@@ -33,32 +33,32 @@ class Wishes:
     settings: dict[str, Any]  # of the designs and of the recipe
 
 
-def train(wishes: Wishes, source: Source, team: Team) -> Iterator[str]:
+def train(options: Options, source: Source, group: ProcessGroup) -> Iterator[str]:
     """Write NETWORK.safetensors for each network, with a checkpoint and curves. Yields what to tell the user."""
-    if wishes.out.exists() and not wishes.out.is_dir():
-        raise NavError(f"The output {wishes.out} is a file. Name a folder.")
-    jobs = [_Job(KINDS[name], wishes, source, team) for name in wishes.networks]  # all are checked before any starts
+    if options.out.exists() and not options.out.is_dir():
+        raise NavError(f"The output {options.out} is a file. Name a folder.")
+    jobs = [_Job(KINDS[name], options, source, group) for name in options.networks]  # all are checked before any starts
     torch.set_flush_denormal(True)  # tiny gradients would otherwise slow a CPU severalfold
     known = {*Tuning.model_fields, *(name for job in jobs for name in type(job.network.design).model_fields)}
-    if unknown := wishes.settings.keys() - known:
+    if unknown := options.settings.keys() - known:
         raise NavError(
-            f"{' and '.join(wishes.networks)} has no setting {listing(unknown)}. There are {listing(known, 20)}."
+            f"{' and '.join(options.networks)} has no setting {listing(unknown)}. There are {listing(known, 20)}."
         )
     for job in jobs:
         yield from job.run()
 
 
 class _Job(Generic[Network]):
-    def __init__(self, kind: type[Network], wishes: Wishes, source: Source, team: Team) -> None:
-        self._name, self._wishes, self._source, self._team = NAMES[kind], wishes, source, team
-        recipe = wishes.recipe or ("supervised" if source.has_truth else "self-supervised")
+    def __init__(self, kind: type[Network], options: Options, source: Source, group: ProcessGroup) -> None:
+        self._name, self._options, self._source, self._group = NAMES[kind], options, source, group
+        recipe = options.recipe or ("supervised" if source.has_truth else "self-supervised")
         if recipe == "supervised" and not source.has_truth:
             raise NavError(f"{source.name} has no true depth or pose, so only the self-supervised recipe can use it.")
-        start = wishes.start or ("shipped" if source.is_one_patient else "nothing")
+        start = options.start or ("shipped" if source.is_one_patient else "nothing")
         self._fine_tuning = start != "nothing"
         self.network: Network = self._starting(kind, start, recipe)
-        self._tuning = _validated(Tuning, wishes.settings)
-        self._stages = recipes.stages(self.network, recipe, self._tuning, wishes.steps, fine_tuning=self._fine_tuning)
+        self._tuning = _validated(Tuning, options.settings)
+        self._stages = recipes.stages(self.network, recipe, self._tuning, options.steps, fine_tuning=self._fine_tuning)
         plan = {
             "network": self._name,
             "design": self.network.design.model_dump(),
@@ -67,16 +67,16 @@ class _Job(Generic[Network]):
             "data": source.description,
             "steps": {stage.name: stage.steps for stage in self._stages},
             "settings": self._tuning.model_dump(exclude_defaults=True),
-            "seed": wishes.seed,
+            "seed": options.seed,
         }
-        self._weights = wishes.out / f"{self._name}.safetensors"
-        self._path = wishes.out / f"{self._name}.checkpoint"
-        self._checkpoint = team.from_leader(lambda: self._resumed(plan))
+        self._weights = options.out / f"{self._name}.safetensors"
+        self._path = options.out / f"{self._name}.checkpoint"
+        self._checkpoint = group.from_leader(lambda: self._resumed(plan))
 
     def _starting(self, kind: type[Network], start: str, recipe: Recipe) -> Network:
-        design, settings = DESIGNS[kind], self._wishes.settings
+        design, settings = DESIGNS[kind], self._options.settings
         if start == "nothing":
-            torch.manual_seed(self._wishes.seed)
+            torch.manual_seed(self._options.seed)
             return kind(_validated(design, {"head": "flow" if recipe == "supervised" else "regression"} | settings))
         network = load_weights(kind, None if start == "shipped" else Path(start))
         for key, found in network.design:
@@ -97,11 +97,11 @@ class _Job(Generic[Network]):
         pixels, stride, checkpoint = self.network.design.side, self._tuning.stride, self._checkpoint
         if checkpoint.done:
             yield f"{self._name}: going on from step {checkpoint.done}"
-        self._wishes.out.mkdir(parents=True, exist_ok=True)
-        run = Run(self.network, checkpoint, self._path, self._wishes.seed, self._team, self._fine_tuning)
+        self._options.out.mkdir(parents=True, exist_ok=True)
+        run = Run(self.network, checkpoint, self._path, self._options.seed, self._group, self._fine_tuning)
         began = time.monotonic()
         run.through(self._stages, lambda stage: self._source.clips(pixels, stride, with_truth=stage.needs_truth))
-        if self._team.rank == 0:
+        if self._group.rank == 0:
             save_weights(self.network, self._weights, checkpoint.plan)
             yield from (f"{self._name} {line}" for line in outcome(checkpoint.history))
             took = time.monotonic() - began

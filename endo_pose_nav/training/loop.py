@@ -13,17 +13,17 @@ import torch
 from torch import nn
 from tqdm import tqdm
 
-from endo_pose_nav.errors import NavError
 from endo_pose_nav.networks.daapnet import Daapnet
 from endo_pose_nav.networks.devices import place
 from endo_pose_nav.networks.prism import Prism
+from endo_pose_nav.support.errors import NavError
 from endo_pose_nav.training.checkpoints import Checkpoint
 from endo_pose_nav.training.clips import Batch, Clips
 from endo_pose_nav.training.curves import write_curves
 from endo_pose_nav.training.losses import Figures
 from endo_pose_nav.training.muon import muon_and_adam
+from endo_pose_nav.training.process_group import ProcessGroup
 from endo_pose_nav.training.recipes import Stage
-from endo_pose_nav.training.team import Team
 
 _SAVE_EVERY = 30.0  # s
 _LOOKS = 25  # at the held-out clips, in a long stage
@@ -54,7 +54,7 @@ class Run:
     checkpoint: Checkpoint
     path: Path  # of the checkpoint; the curves go beside it
     seed: int
-    team: Team
+    group: ProcessGroup
     fine_tuning: bool  # batch statistics are then left alone: one patient's would not fit the next
     waited: float = 0.0  # s in which the optimiser had no data, while it was simulated, read or put into batches
 
@@ -62,7 +62,7 @@ class Run:
         """Go on from the checkpoint to the end."""
         if self.checkpoint.done:
             self.network.load_state_dict(self.checkpoint.under("network"))
-        place(self.network, self.team.device)
+        place(self.network, self.group.device)
         first = 0
         for stage in stages:
             if self.checkpoint.done < first + stage.steps:
@@ -82,10 +82,10 @@ class Run:
             self.checkpoint.restore(optimisers)
         else:
             self._look(stage, 0, held, [])
-        objective, saved, failures = self.team.shared(_Objective(self.network, stage)), time.monotonic(), 0
+        objective, saved, failures = self.group.shared(_Objective(self.network, stage)), time.monotonic(), 0
         recent: list[Figures] = []
         for step in (bar := self._steps(stage, first)):
-            figures = objective(self._batch(learn, stage, self.seed, 1 + self.team.rank, first + step))
+            figures = objective(self._batch(learn, stage, self.seed, 1 + self.group.rank, first + step))
             self.network.zero_grad()
             figures["loss"].backward()
             failures = 0 if nn.utils.clip_grad_norm_(parameters, _LONGEST_GRADIENT).isfinite() else failures + 1
@@ -100,14 +100,14 @@ class Run:
             if is_last or (step + 1) % max(100, math.ceil(stage.steps / _LOOKS)) == 0:
                 bar.set_postfix(self._look(stage, step + 1, held, recent))
                 recent = []
-            if self.team.rank == 0 and (is_last or time.monotonic() - saved > _SAVE_EVERY):
+            if self.group.rank == 0 and (is_last or time.monotonic() - saved > _SAVE_EVERY):
                 self.checkpoint.save(self.path, self.network.state_dict(), optimisers)
                 write_curves(self.path, self.checkpoint)
                 saved = time.monotonic()
 
     def _steps(self, stage: Stage, first: int) -> "tqdm[int]":
         done, label = self.checkpoint.done - first, f"{self.checkpoint.plan['network']} {stage.name}"
-        quiet = self.team.rank > 0 or None
+        quiet = self.group.rank > 0 or None
         return tqdm(range(done, stage.steps), label, stage.steps, initial=done, disable=quiet, leave=False)
 
     def _unfreeze(self, stage: Stage) -> list[nn.Parameter]:
@@ -123,7 +123,7 @@ class Run:
         rng = np.random.default_rng(seed)
         torch.manual_seed(int(rng.integers(2**63)))
         with self._waiting():
-            return clips.batch(rng, stage.draw, stage.batch, self.team.device)
+            return clips.batch(rng, stage.draw, stage.batch, self.group.device)
 
     @contextmanager
     def _waiting(self) -> Iterator[None]:
@@ -133,7 +133,7 @@ class Run:
 
     def _look(self, stage: Stage, step: int, held: Clips, recent: list[Figures]) -> dict[str, float]:
         """Note the figures on the latest batches, and on held-out ones that are the same each time."""
-        if self.team.rank:
+        if self.group.rank:
             return {}
         objective = _Objective(self.network.eval(), stage)
         with torch.no_grad():

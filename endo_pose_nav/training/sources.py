@@ -3,12 +3,12 @@
 import hashlib
 from pathlib import Path
 
-from endo_pose_nav.config import Config
-from endo_pose_nav.errors import NavError, existing
-from endo_pose_nav.recording.footage import Footage
+from endo_pose_nav.config.settings import Config
+from endo_pose_nav.io.footage import Footage
+from endo_pose_nav.support.errors import NavError, existing
 from endo_pose_nav.training.clips import Clips
-from endo_pose_nav.training.filmed import filmed_clips
-from endo_pose_nav.training.team import Team
+from endo_pose_nav.training.footage_clips import filmed_clips
+from endo_pose_nav.training.process_group import ProcessGroup
 
 _FROM_NOTHING, _ONE_AIRWAY, _FOR_EDGES = 19_200, 600, 600  # clips
 
@@ -17,10 +17,10 @@ class Source:
     """`data` is a folder of clips or footage. Without it, clips are simulated in the configured airway or new ones."""
 
     def __init__(
-        self, data: Path | None, config: Config, scratch: Path, count: int | None, seed: int, team: Team
+        self, data: Path | None, config: Config, scratch: Path, count: int | None, seed: int, group: ProcessGroup
     ) -> None:
         """Simulated clips are kept in `scratch`."""
-        self._config, self._scratch, self._seed, self._team = config, scratch, seed, team
+        self._config, self._scratch, self._seed, self._group = config, scratch, seed, group
         self._saved = sorted(existing(data, "training data", folder_too=True).glob("*.safetensors")) if data else []
         self._footage = Footage(data, config) if data and not self._saved else None
         self._loaded: dict[tuple[int, bool], Clips] = {}
@@ -52,7 +52,7 @@ class Source:
 
         surface = load_surface(self._config.airway) if self._config.airway.path and self.has_truth else None
         collection = Collection(self._scratch, self._count, pixels, self._seed, surface)
-        self._team.once_a_host(collection.write)
+        self._group.once_a_host(collection.write)
         return collection.paths
 
 

@@ -1,0 +1,226 @@
+"""One typed configuration for YAML files, `--set` and ROS parameters, under the same dotted names.
+
+config/navigation.yaml explains every key.
+"""
+
+import difflib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import yaml
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveFloat, ValidationError, model_validator
+
+from endo_pose_nav.geometry.poses import is_pose
+from endo_pose_nav.support.errors import NavError, existing
+
+
+def _pose_row(row: list[float]) -> list[float]:
+    if len(row) != 7 or not is_pose(row):
+        raise ValueError("expected [x, y, z, qx, qy, qz, qw]: metres and a unit quaternion")
+    return row
+
+
+def _point_or_nothing(row: list[float]) -> list[float]:
+    if len(row) not in (0, 3):
+        raise ValueError("expected [x, y, z] in millimetres, or [] for none")
+    return row
+
+
+_PoseRow = Annotated[list[float], AfterValidator(_pose_row)]
+_Prefix = Annotated[str, AfterValidator(lambda name: name.lstrip("/"))]  # tf2 drops a leading slash too
+_Name = Annotated[_Prefix, Field(min_length=1)]
+_Topic = Annotated[str, Field(pattern=r"^/?[A-Za-z_][A-Za-z0-9_]*(/[A-Za-z_][A-Za-z0-9_]*)*$")]
+
+
+WRITTEN_BY_US = (
+    "# The settings in force, as endo-pose-nav wrote them. Another run into this folder replaces this file.\n"
+)
+
+
+class _Group(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class AirwayConfig(_Group):
+    """The patient's airway."""
+
+    path: str = ""
+    units: Literal["mm", "m"] = "mm"
+    space: Literal["auto", "LPS", "RAS"] = "auto"
+    segments: str = ""
+    wall_offset_mm: Annotated[float, Field(ge=-1, le=1)] = 0.25
+
+    def file(self) -> Path:
+        """The path, which must be set and must exist."""
+        if not self.path:
+            raise NavError("No airway is set. Name a mesh or a mask with --airway, airway:= or airway.path.")
+        return existing(Path(self.path).expanduser(), "airway")
+
+
+class CameraConfig(_Group):
+    """The scope's camera."""
+
+    calibration_file: str = ""
+    mirrored: bool = False
+    quarter_turns: Annotated[int, Field(ge=0, le=3)] = 0
+
+
+class TopicsConfig(_Group):
+    """Where the inputs come from."""
+
+    image: _Topic = "/endoscope/image_raw"
+    camera_info: _Topic = "/endoscope/camera_info"
+    tracker: _Topic = "/em_tracker/pose"
+
+
+class FramesConfig(_Group):
+    """Names of tf frames."""
+
+    prefix: _Prefix = ""
+    ct: _Name = "ct"
+    tracker: _Name = "em_tracker"
+    sensor: _Name = "em_sensor"
+    camera: _Name = "endoscope_optical"
+    refined: _Name = "endoscope_refined"
+    ct_refined: _Name = "ct_refined"
+
+    @model_validator(mode="after")
+    def _ours_are_new(self) -> "FramesConfig":
+        if len({self.refined, self.ct_refined} - {self.ct, self.tracker, self.sensor, self.camera}) < 2:
+            raise ValueError("refined and ct_refined are broadcast, so each needs a name that no other frame has")
+        return self
+
+    def prefixed(self) -> "FramesConfig":
+        """The names as they stand in tf."""
+        return FramesConfig(**{key: self.prefix + name for key, name in self if key != "prefix"})
+
+
+class TransformsConfig(_Group):
+    """Transforms that are used in place of tf's."""
+
+    ct_from_tracker: _PoseRow | None = None
+    sensor_from_camera: _PoseRow | None = None
+
+
+class TrackerConfig(_Group):
+    """What the tracker sends, and how wrong it may be once registered: standard deviations for each axis."""
+
+    units: Literal["m", "mm"] = "m"
+    measures_roll: bool = True
+    lag_s: Annotated[float, Field(ge=-1, le=1)] = 0.0
+    error_mm: PositiveFloat = 9.0
+    error_deg: PositiveFloat = 6.0
+    noise_mm: PositiveFloat = 0.15
+    noise_deg: PositiveFloat = 0.2
+
+
+class AlignConfig(_Group):
+    """Dense alignment."""
+
+    enabled: bool = True
+    grid: Annotated[int, Field(ge=32, le=192)] = 56
+
+
+class CuesConfig(_Group):
+    """Which evidence is used."""
+
+    shading: bool = True
+    depth: bool = True
+    daapnet: bool = True
+
+    @property
+    def need_networks(self) -> bool:
+        """Whether any comes from PRISM or DaAPNet."""
+        return self.depth or self.daapnet
+
+
+class NetworksConfig(_Group):
+    """PRISM and DaAPNet."""
+
+    weights: str = ""
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
+    depth_rate_hz: PositiveFloat = 5.0
+    timeout_s: PositiveFloat = 0.15
+
+
+class GuidanceConfig(_Group):
+    """The target, and the scope that is to reach it."""
+
+    target_mm: Annotated[list[float], AfterValidator(_point_or_nothing)] | None = None
+    scope_diameter_mm: Annotated[float, Field(gt=0, le=20)] = 3.5
+    lookahead_mm: Annotated[float, Field(ge=2, le=50)] = 10.0
+    camera_from_channel: _PoseRow | None = None
+
+
+class LimitsConfig(_Group):
+    """When the state stops being `tracking`, and when it is `lost`."""
+
+    bound_mm: PositiveFloat = 30.0
+    confirmation_age_s: PositiveFloat = 0.35
+    tracker_age_s: PositiveFloat = 2.0
+    video_age_s: PositiveFloat = 5.0
+
+
+class OutputConfig(_Group):
+    """What the live nodes publish."""
+
+    broadcast_tf: bool = True
+    view_size: Annotated[int, Field(ge=32, le=1024)] = 200
+    view_rate_hz: PositiveFloat = 10.0
+
+
+class Config(_Group):
+    """Every setting."""
+
+    airway: AirwayConfig = AirwayConfig()
+    camera: CameraConfig = CameraConfig()
+    topics: TopicsConfig = TopicsConfig()
+    frames: FramesConfig = FramesConfig()
+    transforms: TransformsConfig = TransformsConfig()
+    tracker: TrackerConfig = TrackerConfig()
+    align: AlignConfig = AlignConfig()
+    cues: CuesConfig = CuesConfig()
+    networks: NetworksConfig = NetworksConfig()
+    guidance: GuidanceConfig = GuidanceConfig()
+    limits: LimitsConfig = LimitsConfig()
+    output: OutputConfig = OutputConfig()
+    single_frame: bool = False
+
+    def changed(self, values: Mapping[str, Any]) -> "Config":
+        """With other values under some dotted keys."""
+        return build_config(dotted(self.model_dump()) | dict(values))
+
+    def to_yaml(self) -> str:
+        """Text that `load_config` reads back."""
+        return WRITTEN_BY_US + yaml.safe_dump(self.model_dump(), sort_keys=False, allow_unicode=True)
+
+
+def dotted(tree: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested mappings as one mapping with dotted keys."""
+    flat: dict[str, Any] = {}
+    for key, value in tree.items():
+        flat |= dotted(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+    return flat
+
+
+DEFAULTS = dotted(Config().model_dump())
+TARGET = "guidance.target_mm"  # the one setting that changes while a node is active
+
+
+def build_config(values: Mapping[str, Any]) -> Config:
+    """The defaults, with values under dotted keys in their place."""
+    tree: dict[str, Any] = {}
+    for key, value in values.items():
+        if key in Config.model_fields and key not in DEFAULTS:
+            raise NavError(f"The group {key} must hold `key: value` pairs, with the space, but holds {value!r}.")
+        if key not in DEFAULTS:
+            nearest = difflib.get_close_matches(key, DEFAULTS, n=3, cutoff=0)
+            raise NavError(f"Unknown setting {key!r}. The nearest are {', '.join(nearest)}.")
+        group, _, name = key.rpartition(".")
+        (tree.setdefault(group, {}) if group else tree)[name] = value
+    try:
+        return Config(**tree)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise NavError(f"Bad setting {'.'.join(map(str, first['loc']))}={first['input']!r}: {first['msg']}.") from None

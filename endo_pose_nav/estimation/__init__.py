@@ -1,0 +1,1 @@
+"""From fits and a motion prior to weighted hypotheses."""

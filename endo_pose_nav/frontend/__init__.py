@@ -1,0 +1,1 @@
+"""From a video frame to factors, and to the poses that fit them."""

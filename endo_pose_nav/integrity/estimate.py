@@ -1,0 +1,56 @@
+"""What the stack says of the camera at one instant."""
+
+import math
+from dataclasses import dataclass
+from enum import Enum
+
+from endo_pose_nav.geometry.poses import DEG, MM, Array, local_coordinates
+
+TRACKING_BOUND_MM = 3.0
+TRACKING_BOUND_DEG = 10.0
+VIDEO_ALONE = "the tracker is silent and the video alone carries the pose"
+
+
+class State(Enum):
+    """How far the pose can be trusted. The names are those of NavigationStatus's constants."""
+
+    TRACKING = "tracking"
+    COASTING = "coasting"
+    LOST = "lost"
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A pose with its doubt, or the reason why there is none."""
+
+    stamp: float
+    state: State
+    reason: str = ""
+    pose: Array | None = None  # `ct_from_camera`; None exactly when lost
+    covariance: Array | None = None  # (6, 6): position, then rotation, both along the axes of `ct`
+    tracked: Array | None = None  # the tracker's uncorrected `ct_from_camera` for the same instant
+    error_bound_mm: float = math.inf
+    error_bound_deg: float = math.inf
+    correction_age: float = math.inf
+    lag: float = 0.0
+    relocalizations: int = 0
+    cues: tuple[str, ...] = ()
+
+    @property
+    def correction(self) -> tuple[float, float]:
+        """How far the pose is from the tracker's, in millimetres and degrees; NaN without both."""
+        if self.pose is None or self.tracked is None:
+            return math.nan, math.nan
+        step = local_coordinates(self.tracked, self.pose)
+        return math.hypot(*step[:3]) / MM, math.hypot(*step[3:]) / DEG
+
+
+def bound95(covariance: Array) -> float:
+    """The radius that holds 95% of a 3D normal distribution.
+
+    The squared radius is matched to a scaled chi-square, whose quantile is Wilson and Hilferty's.
+    """
+    entries = covariance.ravel().tolist()
+    total = sum(entries[::4])
+    skew = 2 * math.hypot(*entries) ** 2 / (9 * total**2)
+    return math.sqrt(total * (1 - skew + 1.645 * math.sqrt(skew)) ** 3)

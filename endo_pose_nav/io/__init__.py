@@ -1,0 +1,1 @@
+"""Bags, messages, images and other programs' files, without ROS."""

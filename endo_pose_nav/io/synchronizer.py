@@ -1,0 +1,192 @@
+"""From the drivers' messages to tracker samples and frames, with the count of all that was wrong on the way."""
+
+import copy
+import logging
+import math
+import time
+from collections import Counter, deque
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any
+
+from endo_pose_nav.config.settings import Config
+from endo_pose_nav.frontend.frontend import Frame
+from endo_pose_nav.geometry.frames import MissingTransformError
+from endo_pose_nav.geometry.poses import Array
+from endo_pose_nav.io.bags import Bag
+from endo_pose_nav.io.inputs import CameraInput, TrackerInput
+from endo_pose_nav.io.messages import stamp_of
+from endo_pose_nav.io.stamps import StampGuard
+from endo_pose_nav.io.topics import input_topics
+from endo_pose_nav.support.errors import BadMessageError
+
+CAUSAL_PATIENCE = 0.068  # s: with a driver's 30 ms, a frame then uses nothing from over 100 ms after its stamp
+_MOST_WAITING = 32  # frames
+_AHEAD = 12  # messages
+_QUIET = 5.0  # s between warnings about one input
+_log = logging.getLogger(__name__)
+
+
+class Synchronizer:
+    """Takes messages of rclpy or of `rosbags`, each with its time of arrival on a steady clock.
+
+    A subclass says what becomes of the samples. `decoded` may run in a thread of its own; the messages come in on one
+    other thread.
+    """
+
+    def __init__(self, config: Config, patience: float = CAUSAL_PATIENCE, *, full_size: bool = False) -> None:
+        """A frame waits `patience` for a tracker that is late but not silent."""
+        self.config, self._patience = config, patience
+        self._calibration = CameraInput(config, full_size=full_size)
+        self._begin()
+
+    def _begin(self) -> None:
+        self.counts: Counter[str] = Counter()  # of messages, by role
+        self.skipped: Counter[str] = Counter()
+        self.complaints: dict[str, str] = {}  # the latest reason for skipping
+        self.camera, self.tracker = copy.copy(self._calibration), TrackerInput(self.config)
+        self._guards = {"image": StampGuard(), "tracker": StampGuard()}
+        self._waiting: deque[tuple[float, Any]] = deque(maxlen=_MOST_WAITING)
+        self._no_transform, self._sampled = "", -math.inf
+        self._warned: dict[str, float] = {}
+
+    def on_sample(self, stamp: float, tracker_from_sensor: Array) -> bool:
+        """Take a sample, and say whether it is the newest."""
+        raise NotImplementedError
+
+    def on_clock_jump(self) -> None:
+        """The stamps have jumped back, as a looped bag's do."""
+        raise NotImplementedError
+
+    def covers(self, stamp: float) -> bool:
+        """Whether a frame with that stamp need wait no longer for the tracker."""
+        return True
+
+    def fed(self, bag: Bag) -> Iterator[Any]:
+        """Take a bag's messages as they arrived. Each image is given out before any that came too late for it."""
+        roles = {topic: role for role, topic in input_topics(bag, self.config).items()}
+        for role, received, message in self._read(bag, roles):
+            yield from self.due(received)
+            with self.skipping(role):
+                if isinstance(message, BadMessageError):
+                    raise message
+                self.receive(role, message, received)
+        yield from self.due(math.inf)
+
+    def _read(self, bag: Bag, roles: dict[str, str]) -> Iterator[tuple[str, float, Any]]:
+        """Each message, or the fault in its place. Another core decodes the next few images meanwhile."""
+        ahead: deque[tuple[str, float, Any]] = deque()
+        with ThreadPoolExecutor(1, "decoding") as decoder:
+            for record in bag.records(roles):
+                role = roles[record.topic]
+                try:
+                    message = self.camera.ahead(record.message(), decoder) if role == "image" else record.message()
+                except BadMessageError as error:
+                    message = error
+                ahead.append((role, record.received, message))
+                if len(ahead) > _AHEAD:
+                    yield ahead.popleft()
+            yield from ahead
+
+    def decoded(self, message: Any) -> Frame | None:
+        """The frame of an image that is due, if it can be read."""
+        if self.camera.camera:
+            with self.skipping("image"):
+                return self.camera.frame(message)
+        return None
+
+    @property
+    def frames_lost(self) -> int:
+        """How many frames never arrived, to judge by the stamps of those that did."""
+        return self._guards["image"].missed
+
+    def receive(self, role: str, message: Any, received: float) -> bool:
+        """Take a message in one of the roles of `recording.topics`. True if it brought a newer tracker sample."""
+        if role in ("tf", "tf_static"):
+            return self._on_tf(message, received, static=role == "tf_static")
+        self.counts[role] += 1
+        with self.skipping(role):
+            if role == "tracker":
+                return self._on_sample(stamp_of(message), self.tracker.on_pose(message), received)
+            if role == "image":
+                self._on_image(message, received)
+            else:
+                self.camera.on_camera_info(message)
+        return False
+
+    def due(self, now: float) -> Iterator[Any]:
+        """The images that the tracker has reached, or that have waited long enough for it."""
+        while self._waiting:
+            received, message = self._waiting[0]
+            ready = self.camera.camera and self.covers(stamp_of(message))
+            patience = self._patience if now - self._sampled < CAUSAL_PATIENCE else CAUSAL_PATIENCE
+            if not ready and 0 <= now - received < patience and len(self._waiting) < _MOST_WAITING:
+                return
+            yield self._waiting.popleft()[1]
+
+    def missing(self) -> str:
+        """The first thing needed that has not come, or nothing."""
+        topics = self.config.topics
+        if self._no_transform:
+            return self._no_transform
+        if self._sampled == -math.inf:
+            frames = self.config.frames.prefixed()
+            why = self.complaints.get("tracker") or self.complaints.get("tf") or self.tracker.tf_summary()
+            return f"No tracker pose on {topics.tracker}, nor as tf {frames.tracker} -> {frames.sensor}. {why}"
+        if not self.counts["image"]:
+            return f"No video on {topics.image} or {topics.image}/compressed."
+        if not self.camera.camera:
+            why = self.complaints.get("camera_info", "Publish it, or set camera.calibration_file.")
+            return f"No calibration on {topics.camera_info}. {why}"
+        return ""
+
+    @contextmanager
+    def skipping(self, source: str) -> Iterator[None]:
+        """Skip and count a message that turns out to be unusable."""
+        try:
+            yield
+        except MissingTransformError as error:
+            self.skipped[source] += 1
+            self._no_transform = self.complaints[source] = str(error)
+        except BadMessageError as error:
+            self.skipped[source] += 1
+            self.complaints[source] = str(error)
+            self.warn(source, f"Skipped a message ({source}, {self.skipped[source]} so far). {error}")
+
+    def warn(self, subject: str, text: str) -> None:
+        """Unless there has just been a warning on that subject."""
+        if time.monotonic() - self._warned.get(subject, -math.inf) > _QUIET:
+            self._warned[subject] = time.monotonic()
+            _log.warning(text)
+
+    def _on_image(self, message: Any, received: float) -> None:
+        stamp, before = stamp_of(message), self._guards["image"].newest
+        if not self._check_stamp("image", stamp, received) and stamp <= before:
+            raise BadMessageError(f"Its stamp, {stamp:.3f}, is no later than the one before.")
+        self._waiting.append((received, message))
+
+    def _on_tf(self, message: Any, received: float, *, static: bool) -> bool:
+        is_new = False
+        for link in sorted(message.transforms, key=self.tracker.is_sensor_link):  # the sensor's needs the others
+            with self.skipping("tf"):
+                if (pose := self.tracker.on_transform(link, static=static)) is not None:
+                    self.counts["tracker"] += 1
+                    is_new |= self._on_sample(stamp_of(link), pose, received)
+        return is_new
+
+    def _on_sample(self, stamp: float, tracker_from_sensor: Array, received: float) -> bool:
+        self._check_stamp("tracker", stamp, received)
+        is_newest = self.on_sample(stamp, tracker_from_sensor)
+        self._no_transform, self._sampled = "", received
+        return is_newest
+
+    def _check_stamp(self, source: str, stamp: float, received: float) -> bool:
+        """Start afresh if the clock has jumped back, as a looped bag's does, and say so."""
+        jumped = self._guards[source].has_jumped_back(stamp, received)
+        if jumped:
+            _log.warning("The stamps (%s) jumped back to %.3f. Starting afresh.", source, stamp)
+            self._guards = {name: guard if name == source else StampGuard() for name, guard in self._guards.items()}
+            self._waiting.clear()
+            self.on_clock_jump()
+        return jumped

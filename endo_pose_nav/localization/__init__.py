@@ -1,1 +1,0 @@
-"""From video frames and tracker samples to a corrected pose with its uncertainty."""

@@ -1,0 +1,23 @@
+"""The interface to the networks, in this process or in another. It imports no PyTorch."""
+
+from collections.abc import Callable
+
+from endo_pose_nav.config.settings import Config
+from endo_pose_nav.geometry.poses import Array
+from endo_pose_nav.support.errors import NavError
+
+Arrays = dict[str, Array]
+Inference = Callable[[str, Arrays], Arrays]  # as `runtime.Runtime.answer`
+
+
+class InferenceError(NavError):
+    """The networks cannot answer now. The message says why."""
+
+
+def local_networks(config: Config) -> Inference | None:
+    """The configured networks in this process, or None if no cue needs them."""
+    if not config.cues.need_networks:
+        return None
+    from endo_pose_nav.networks.runtime import Runtime
+
+    return Runtime(config.networks, config.cues).answer

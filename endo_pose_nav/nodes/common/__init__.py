@@ -1,0 +1,1 @@
+"""The nodes' shared plumbing, and their publishers and services."""

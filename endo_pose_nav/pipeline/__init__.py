@@ -1,0 +1,1 @@
+"""From bags, messages and footage to results."""

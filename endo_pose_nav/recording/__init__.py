@@ -1,1 +1,0 @@
-"""Bags, images, trajectories and calibration files, without ROS."""

@@ -1,0 +1,1 @@
+"""What every package leans on: errors, files, processes and the compiler."""
