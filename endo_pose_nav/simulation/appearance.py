@@ -36,6 +36,7 @@ class Appearance:
     vessel_width: float = 0.09  # of the noise whose zeros they follow
     glitter: float = 0.0  # how much a wet film tilts the highlights, from one pixel to the next
     haze: float = 0.0  # light scattered in the lens, as a share of the exposure; negative for crushed blacks
+    bounce: float = 0.0  # light from the walls nearby, as a share of the direct light on them
 
 
 def random_appearance(rng: np.random.Generator, *, phantom: bool = False) -> Appearance:
@@ -101,6 +102,28 @@ def harsher(appearance: Appearance, rng: np.random.Generator) -> Appearance:
         white_balance=np.exp(between(-0.9, 0.3) * np.array([1, 0, -2]) + [0, rng.normal(0, 0.2), 0]),
         defocus=between(0, 1) ** 2 * 0.02,
     )
+
+
+def of_any_scope(appearance: Appearance, rng: np.random.Generator) -> Appearance:
+    """With the light up to millimetres beside the lens, bounced light, and any exposure. One time in three, harsh."""
+    appearance = harsher(appearance, rng) if rng.uniform() < 1 / 3 else appearance
+    return replace(
+        appearance,
+        light_offset=appearance.light_offset * rng.uniform(1, 2.5),
+        bounce=rng.uniform(0, 1) ** 2 * 1.5,
+        exposure=appearance.exposure * np.exp(rng.uniform(-2, 0.3) * (rng.uniform() < 0.4)),
+        noise=appearance.noise * rng.uniform(0.3, 1),
+    )
+
+
+def any_camera(rng: np.random.Generator, size: int) -> Camera:
+    """A lens that sees from 55 to 140 degrees; the wider ones are fisheyes."""
+    across = rng.uniform(55, 140)
+    camera = random_camera(rng, size, (across, across))
+    if across < 100:
+        return camera
+    focal = max(size / (across * DEG), camera.width / (150 * DEG))
+    return replace(camera, fx=focal, fy=focal, model="equidistant", distortion=(rng.uniform(-0.03, 0.05), 0, 0, 0))
 
 
 def random_camera(rng: np.random.Generator, size: int, field_of_view_deg: tuple[float, float] = (80, 100)) -> Camera:

@@ -1,6 +1,9 @@
 """How the living patient differs from the CT."""
 
+from collections.abc import Callable
+
 import numpy as np
+from scipy import sparse
 from scipy.special import ndtr
 
 from endo_pose_nav.airway.scene import Scene
@@ -10,6 +13,8 @@ from endo_pose_nav.simulation.noise import SolidNoise, wander
 from endo_pose_nav.simulation.scenarios import Scenario
 
 _WALL_LEVELS = 5  # of the breath, each with a wall of its own
+_MOST_STRAIN, _STRAIN_WAVELENGTH = 0.08, 150 * MM  # of each of three waves
+_MOST_SMOOTHING = 12  # rounds
 _WAVE_SHARES = np.array([[0.3], [0.5], [0.8], [1.0]])  # of the change of shape, from the shortest wave to the longest
 
 
@@ -41,20 +46,29 @@ class Patient:
         rings = np.sin(2 * np.pi * depth / (rng.uniform(3.5, 5.5) * MM) + noise(surface.vertices, 25 * MM, 2))
         offset += rng.uniform(0, 0.2) * rings / (1 + (depth / (160 * MM)) ** 4)
         swell = np.linspace(0, 0.02 * scenario.breathing_mm, _WALL_LEVELS if scenario.breathing_mm else 1)
-        self._walls = [Scene(surface.widened((offset[:, None] + extra) * MM)) for extra in swell]
+        mismatch = rng.uniform(*scenario.mismatch)
+        offset += mismatch * (rng.normal(0, 0.25) + 0.25 * noise(surface.vertices, 8 * MM, 3))
+        self._strain_waves = unit(rng.normal(size=(3, 3))) * 2 * np.pi / _STRAIN_WAVELENGTH
+        self._strain = unit(rng.normal(size=(3, 3))) * mismatch * _MOST_STRAIN * _STRAIN_WAVELENGTH / (2 * np.pi)
+        vertices = _smoothed(surface, round(_MOST_SMOOTHING * mismatch))  # a segmentation's finest detail is its own
+        strained = Surface(vertices + self._strained_by(vertices).astype(np.float32), surface.triangles)
+        self._walls = [Scene(strained.widened((offset[:, None] + extra) * MM)) for extra in swell]
 
     def wall(self, time: float) -> Scene:
-        """The living wall at that time, in `ct`."""
+        """The living wall at that time."""
         level = np.clip(np.interp(time, self._times, self._breath), 0, 1) * (len(self._walls) - 1)
         return self._walls[round(level)]
 
     def in_body(self, ct_from_camera: Array, times: Array) -> Array:
         """Where the poses (n, 4, 4) are in the body, which lies as the CT does apart from its deformation."""
-        points = ct_from_camera[:, :3, 3]
-        here = self._shift(points, times)
-        gradient = np.stack([(self._shift(points + MM * axis, times) - here) / MM for axis in np.eye(3)], axis=-1)
-        u, _, vt = np.linalg.svd(np.eye(3) + gradient)
-        return rigid(u @ vt @ ct_from_camera[:, :3, :3], points + here)
+        return _carried(self.at_wall(ct_from_camera), lambda points: self._shift(points, times))
+
+    def at_wall(self, ct_from_camera: Array) -> Array:
+        """Where the poses (n, 4, 4) are within the living wall, which is the CT's strained."""
+        return _carried(ct_from_camera, self._strained_by) if self._strain.any() else ct_from_camera
+
+    def _strained_by(self, points: Array) -> Array:
+        return np.sin((points - self._top) @ self._strain_waves.T) @ self._strain
 
     def _shift(self, points: Array, times: Array) -> Array:
         below = points - self._top
@@ -66,3 +80,21 @@ class Patient:
         cough = 0.8 * np.exp(-((since / 0.35) ** 2)) * np.cos(14 * since) + 0.2 * ndtr(since / 0.2)
         breath = np.interp(times, self._times, self._breath) * mobility
         return changed + breath[:, None] * stroke + slid + cough[:, None] * self._jerk
+
+
+def _smoothed(surface: Surface, rounds: int) -> Array:
+    """The vertices, each moved to its neighbours' mean so many times."""
+    edges, vertices = (surface.triangles.ravel(), np.roll(surface.triangles, 1, axis=1).ravel()), surface.vertices
+    links = sparse.csr_array((np.ones(len(edges[0]), np.float32), edges), shape=(len(vertices),) * 2)
+    for _ in range(rounds):
+        vertices = (vertices + links @ vertices) / (1 + links.sum(axis=1))[:, None]
+    return vertices
+
+
+def _carried(poses: Array, displacement: Callable[[Array], Array]) -> Array:
+    """Poses (n, 4, 4) moved by a field, and turned as it turns their surroundings."""
+    points = poses[:, :3, 3]
+    here = displacement(points)
+    gradient = np.stack([(displacement(points + MM * axis) - here) / MM for axis in np.eye(3)], axis=-1)
+    u, _, vt = np.linalg.svd(np.eye(3) + gradient)
+    return rigid(u @ vt @ poses[:, :3, :3], points + here)

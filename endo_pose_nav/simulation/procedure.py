@@ -2,7 +2,7 @@
 
 import json
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from endo_pose_nav.config.settings import AirwayConfig, Config
 from endo_pose_nav.geometry.poses import MM, Array
 from endo_pose_nav.io.trajectories import Trajectory, write_tum
 from endo_pose_nav.simulation import obstructions
-from endo_pose_nav.simulation.appearance import harsher, random_appearance, random_camera
+from endo_pose_nav.simulation.appearance import any_camera, harsher, of_any_scope, random_appearance, random_camera
 from endo_pose_nav.simulation.board import film_board
 from endo_pose_nav.simulation.motion import Drive
 from endo_pose_nav.simulation.patient import Patient
@@ -25,7 +25,7 @@ from endo_pose_nav.simulation.rig import EPOCH, FRAME_RATE, Rig
 from endo_pose_nav.simulation.scenarios import BOARD_SCENARIO, SCENARIOS
 from endo_pose_nav.simulation.scope import Scope
 from endo_pose_nav.simulation.tracker import RATE, Tracker
-from endo_pose_nav.simulation.trees import grow_airway
+from endo_pose_nav.simulation.trees import grow_airway, grow_cavity
 from endo_pose_nav.support.errors import NavError
 from endo_pose_nav.support.files import staged
 
@@ -61,7 +61,7 @@ def simulate(procedure: Procedure, out: Path, surface: Surface | None = None) ->
             camera = random_camera(np.random.default_rng([procedure.seed, 3]), procedure.size)
             facts = film_board(folder, camera, procedure.seed, procedure.seconds)
         else:
-            facts = _write(procedure, surface or grow_airway(np.random.default_rng([procedure.seed, 0])), folder)
+            facts = _write(procedure, surface or _grown(procedure), folder)
         (folder / "about.json").write_text(
             json.dumps({"made_by": _MAKER, "simulated": True, **vars(procedure), **facts}) + "\n"
         )
@@ -77,12 +77,22 @@ def simulate_for(config: Config, procedure: Procedure, out: Path) -> Config:
     return config.model_copy(update={"airway": airway})
 
 
+def _grown(procedure: Procedure) -> Surface:
+    grow = grow_cavity if SCENARIOS[procedure.scenario].cavity else grow_airway
+    return grow(np.random.default_rng([procedure.seed, 0]))
+
+
 def _write(procedure: Procedure, surface: Surface, folder: Path) -> dict[str, Any]:
     scenario, seconds = SCENARIOS[procedure.scenario], procedure.seconds
     anatomy, driving, optics, tracking, events = (np.random.default_rng([procedure.seed, n]) for n in range(1, 6))
     patient = Patient(surface, scenario, anatomy, seconds)
-    camera = random_camera(optics, procedure.size)
+    camera = calibration = (any_camera if scenario.any_scope else random_camera)(optics, procedure.size)
     appearance = random_appearance(optics, phantom=procedure.phantom)
+    if scenario.any_scope:
+        appearance, zoom = of_any_scope(appearance, optics), optics.normal(1, 0.005)
+        calibration = replace(camera, fx=camera.fx * zoom, fy=camera.fy * zoom)
+    if scenario.translucent:
+        appearance = replace(appearance, diffuse=optics.uniform(0.7, 4), bounce=optics.uniform(0.3, 1.5))
     scope = Scope(camera, harsher(appearance, optics) if scenario.harsh else appearance, optics)
     hazards = obstructions.schedule(scenario.obstructions, events, seconds)
 
@@ -101,9 +111,9 @@ def _write(procedure: Procedure, surface: Surface, folder: Path) -> dict[str, An
         sample_times = np.arange(-0.2 - tracking.uniform(0, 1 / RATE), seconds + 0.2, 1 / RATE)
         at_frames, samples = measured(times), measured(sample_times)
 
-    obscured = {}
+    obscured, filmed = {}, patient.at_wall(truth)
     (folder / "depth").mkdir()
-    with closing(Rig(folder / "bag", camera)) as rig:
+    with closing(Rig(folder / "bag", calibration)) as rig:
         rig.publish_transforms(EPOCH + sample_times[0] - 0.01, tracker.ct_from_tracker, tracker.sensor_from_camera)
         sent, image = 0, np.empty(0)
         for row, time in enumerate(tqdm([*times, np.inf], "simulate", unit="frame", disable=None, leave=False)):
@@ -114,7 +124,7 @@ def _write(procedure: Procedure, surface: Surface, folder: Path) -> dict[str, An
             if row == len(times):
                 break
             hazard = next((h for h in hazards if h.strength(time)), None)
-            fresh, depth, _ = scope.film(patient.wall(time), truth[row], time, hazard)
+            fresh, depth, _ = scope.film(patient.wall(time), filmed[row], time, hazard)
             image = image if hazard and hazard.kind == "frozen" else fresh
             rig.publish_frame(EPOCH + time, image)
             if hazard and hazard.strength(time) > 0.7:

@@ -17,6 +17,10 @@ class Scenario:
     obstructions: tuple[str, ...] = ()
     shift_mm: float = 0.0  # the patient moves so far once, and coughs once
     harsh: bool = False  # a look like the worst real footage
+    any_scope: bool = False  # any lens, slightly miscalibrated, with its light beside it and bounced between the walls
+    translucent: bool = False  # light spreads under the surface, so the wall's angle to it hardly shows
+    mismatch: tuple[float, float] = 0.0, 0.0  # a range within 0 to 1: how far the filmed wall strays from the CT's
+    cavity: bool = False  # a grown airway is a wide tube with folds, and no tree
     unrelated: bool = False  # frames from all over the airway, each with a tracker error of its own
 
 
@@ -28,5 +32,8 @@ SCENARIOS = {
     "hard": Scenario(10, 4, 4, 12, 15, lag_s=0.2, dropouts=True, obstructions=("mucus", "red-out", "tool", "red-out")),
     "upset": Scenario(25, 3, 3, 3, 9, obstructions=("blur", "frozen", "black", "outside"), shift_mm=15),
     "harsh": Scenario(4, 2, 2.5, 5, 9, harsh=True),
+    "assorted": Scenario(5, 3, 3, 4, 8, obstructions=("mucus", "blur", "tool"), any_scope=True, mismatch=(0, 0.5)),
+    "strained": Scenario(5, 3, 3, 4, 8, obstructions=("mucus",), any_scope=True, translucent=True, mismatch=(0.3, 1)),
+    "cavity": Scenario(5, 3, 4, any_scope=True, mismatch=(0, 0.3), cavity=True),
     "pairs": Scenario(unrelated=True),
 }

@@ -81,10 +81,19 @@ class Scope:
         light = rays[:, 2] ** appearance.cone * (distance + appearance.setback) ** -appearance.falloff
         direct = light * (facing + appearance.diffuse) / (1 + appearance.diffuse)
         bounced = appearance.glow * direct.mean() * albedo**2
+        if appearance.bounce:
+            bounced = bounced + appearance.bounce * albedo * self._nearby(direct)[:, None]
         if appearance.glitter:
             facing = np.minimum(facing + appearance.glitter * noise(in_ct, 0.35 * MM, 9), 1).clip(0)
         highlights = appearance.gloss * light * facing**appearance.shininess
         return albedo * (direct[:, None] + bounced) + highlights[:, None], direct
+
+    def _nearby(self, light: Array) -> Array:
+        """The geometric mean of the light on the walls around each pixel."""
+        layers = np.zeros((*self.field.shape, 2), np.float32)
+        layers[self.field] = np.column_stack([np.log(light), np.ones(len(light))])
+        total, weight = cv2.GaussianBlur(layers, (0, 0), 0.06 * self._camera.height)[self.field].T
+        return np.exp(total / weight)
 
     def _exposed(self, radiance: Array, time: float) -> Array:
         appearance = self._appearance

@@ -67,6 +67,32 @@ def grow_airway(rng: np.random.Generator, build: Build | None = None) -> Surface
     return Surface.facing_out(vertices * _VOXEL + corner, triangles)
 
 
+def grow_cavity(rng: np.random.Generator) -> Surface:
+    """A bent tube of 16 to 55 mm across, closed at both ends, with folds that reach part of the way round it."""
+    between, noise = rng.uniform, SolidNoise(rng)
+    radius = between(8, 27) * MM
+    length = 60 * MM + between(3, 6) * radius
+    along, around = np.meshgrid(np.linspace(0, length, 400), np.arange(200) * 2 * np.pi / 200, indexing="ij")
+    ring = np.stack([np.cos(around), between(0.65, 1) * np.sin(around), 0 * around], axis=-1)
+    flat = (radius * ring - along[..., None] * [0, 0, 1]).reshape(-1, 3)
+
+    def field(blob: float, layer: int) -> Array:
+        return noise(flat, blob * radius, layer).reshape(along.shape)
+
+    profile = 1 + 0.08 * field(3, 0) + between(0.005, 0.025) * field(0.7, 1)
+    for n, place in enumerate(np.cumsum(between(0.3, 1.4, 30)) * radius):
+        crest = along - place + 0.12 * radius * field(3, 2 + n) + rng.normal(0, 0.15) * radius * ring[..., n % 2]
+        height = between(0.03, 0.25) * np.clip(0.6 + np.cos(around - between(0, 7)), 0, 1)
+        profile -= height * np.exp(-((crest / (between(0.05, 0.16) * radius)) ** 2))
+    to_end = np.minimum(np.minimum(along, length - along) / (between(0.5, 1.2) * radius), 1)
+    points = radius * ring * (profile * np.sqrt(1.0001 - (1 - to_end) ** 2))[..., None]
+    points[..., 2] = 0.1 * radius * field(0.9, 40) - along
+    points[..., 0] += between(0.1, 0.8) * radius * np.sin(along / (between(2, 4) * radius) + between(0, 7))
+    a = np.arange(along.size - 200)
+    b = a // 200 * 200 + (a + 1) % 200
+    return Surface.facing_out(points.reshape(-1, 3), np.concatenate([np.c_[a, b, a + 200], np.c_[b, b + 200, a + 200]]))
+
+
 def _branch(
     rng: np.random.Generator, build: Build, point: Array, heading: Array, across: Array, radius: float, generation: int
 ) -> Iterator[Array]:
