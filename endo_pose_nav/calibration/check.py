@@ -15,10 +15,9 @@ from endo_pose_nav.calibration.point_fit import placed
 from endo_pose_nav.calibration.reading import SegmentReader
 from endo_pose_nav.calibration.video_fit import by_shading, followed, judged, keyframes
 from endo_pose_nav.config.settings import Config
-from endo_pose_nav.estimation.localizer import Localizer
-from endo_pose_nav.frontend.frontend import Frame
+from endo_pose_nav.geometry.camera import Frame
 from endo_pose_nav.geometry.orientation import ORIENTATIONS, Orientation
-from endo_pose_nav.geometry.poses import MM, Array
+from endo_pose_nav.geometry.poses import MM, RAS_FROM_LPS, Array
 from endo_pose_nav.io import messages
 from endo_pose_nav.io.bags import Bag, Record
 from endo_pose_nav.io.topics import input_topics, role_of
@@ -125,7 +124,7 @@ def _geometry(segment: Segment, ct_from_tracker: Array | None, scene: Scene, con
         yield Finding("registration", f"There is no transform {frames.ct} -> {frames.tracker}.", "Run `register`.")
         return
     path = placed(ct_from_tracker, points[:: 1 + len(points) // 500])
-    outside, flipped = (np.maximum(-scene.clearance(path * signs)[0], 0) for signs in (1, [-1, -1, 1]))
+    outside, flipped = (np.maximum(-scene.clearance(each)[0], 0) for each in (path, placed(RAS_FROM_LPS, path)))
     inside, median = np.mean(outside == 0), np.median(outside) / MM
     found = f"{inside:.0%} of the tracker's path lies in the airway, and half of it within {median:.1f} mm."
     if np.median(outside) > _NEAR > np.median(flipped):
@@ -138,11 +137,11 @@ def _geometry(segment: Segment, ct_from_tracker: Array | None, scene: Scene, con
 
 
 def _video(segment: Segment, ct_from_tracker: Array, scene: Scene, config: Config) -> Iterator[Finding]:
-    localizer, frames, scores = Localizer(scene, by_shading(config)), list(segment.frames(8)), {}
+    navigator, frames, scores = by_shading(scene, config), list(segment.frames(8)), {}
     now = Orientation(config.camera.mirrored, config.camera.quarter_turns)
     for other in tqdm(ORIENTATIONS, "orientations", disable=None, leave=False):
-        seen = keyframes(localizer.wall, config, segment, (_as_if(frame, now, other) for frame in frames))
-        scores[other] = judged(ct_from_tracker, seen)[0].mean() if seen else 0.0
+        seen = keyframes(navigator, segment, (_as_if(frame, now, other) for frame in frames))
+        scores[other] = judged(ct_from_tracker, seen, config)[0].mean() if seen else 0.0
     best, second = sorted(scores, key=scores.__getitem__)[:2]
     if best != now and scores[best] < scores[now] - _PLAINLY and scores[best] < scores[second] - _PLAINLY / 2:
         change = f"Set camera.mirrored={str(best.mirrored).lower()} and camera.quarter_turns={best.quarter_turns}."
@@ -150,7 +149,7 @@ def _video(segment: Segment, ct_from_tracker: Array, scene: Scene, config: Confi
         return
     yield Finding("orientation", f"No other fits plainly better than video that is {now}.")
 
-    run = followed(localizer, ct_from_tracker, segment)
+    run = followed(navigator, ct_from_tracker, segment)
     change = "Record with the scope moving past forks. Check the airway, `calibrate`, and `register`." * (
         run.share < _WORKS
     )

@@ -51,9 +51,8 @@ class _Samples(Reader):
         super().__init__(config, full_size=True)
         self.poses: dict[float, Array] = {}
 
-    def on_sample(self, stamp: float, tracker_from_sensor: Array) -> bool:
+    def on_sample(self, stamp: float, tracker_from_sensor: Array) -> None:
         self.poses[stamp] = tracker_from_sensor
-        return True
 
     def on_clock_jump(self) -> None:
         raise NavError("The bag's stamps jump back, so its frames cannot be matched with the tracker. Record it anew.")

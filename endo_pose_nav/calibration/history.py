@@ -8,8 +8,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from endo_pose_nav.frontend.frontend import Frame
-from endo_pose_nav.geometry.camera import Camera
+from endo_pose_nav.geometry.camera import Camera, Frame
 from endo_pose_nav.geometry.lines import lengths_along
 from endo_pose_nav.geometry.pose_buffer import PoseBuffer
 from endo_pose_nav.geometry.poses import Array

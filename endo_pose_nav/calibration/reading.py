@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 from endo_pose_nav.calibration.history import SECONDS, History, Segment
 from endo_pose_nav.config.settings import Config
-from endo_pose_nav.frontend.frontend import Frame
+from endo_pose_nav.geometry.camera import Frame
 from endo_pose_nav.geometry.frames import MissingTransformError
 from endo_pose_nav.geometry.poses import Array
 from endo_pose_nav.io.bags import Bag
@@ -18,14 +18,16 @@ from endo_pose_nav.support.errors import NavError
 
 
 class Reader(Synchronizer):
-    """An intake for a whole bag."""
+    """A synchronizer for a whole bag."""
 
     def frames(self, bag: Bag) -> Iterator[Frame]:
         """Those that can be read. It is an error if an input has been missing to the end."""
         count = bag.count([input_topics(bag, self.config)["image"]])
-        yield from filter(None, map(self.decoded, tqdm(self.fed(bag), "reading", count, disable=None, leave=False)))
+        for message in tqdm(self.fed(bag), "reading", count, disable=None, leave=False):
+            with self.skipping("image"):
+                yield self.camera.frame(message)
         if missing := self.missing():
-            raise NavError(missing)
+            raise NavError(missing.words)
         if self.skipped["image"] >= self.counts["image"]:
             raise NavError(f"No image in {bag.path} is usable. The last: {self.complaints.get('image')}")
 
@@ -50,12 +52,11 @@ class SegmentReader(Reader):
         self._compare()
         return self._best
 
-    def on_sample(self, stamp: float, tracker_from_sensor: Array) -> bool:
+    def on_sample(self, stamp: float, tracker_from_sensor: Array) -> None:
         """Keep it."""
         self._history.add_sample(stamp, tracker_from_sensor @ self.tracker.link("sensor_from_camera", stamp))
         with suppress(MissingTransformError):
             self.ct_from_tracker = self.tracker.link("ct_from_tracker", stamp)
-        return True
 
     def on_clock_jump(self) -> None:
         """Begin another segment."""

@@ -12,7 +12,6 @@ from endo_pose_nav.calibration.path_fit import path_fits
 from endo_pose_nav.calibration.point_fit import best_fits, placed
 from endo_pose_nav.calibration.video_fit import Keyframe, by_shading, followed, judged, keyframes
 from endo_pose_nav.config.settings import Config
-from endo_pose_nav.estimation.localizer import Localizer
 from endo_pose_nav.geometry.poses import MM, Array
 from endo_pose_nav.support.errors import NavError
 
@@ -47,15 +46,15 @@ def register(
     if not config.tracker.measures_roll:
         raise NavError("Registering by the video needs a sensor that measures its roll. Register by landmarks.")
     candidates = path_fits(tree_of(scene), segment, _CANDIDATES) if guess is None else guess[None]
-    localizer = Localizer(scene, by_shading(config))
-    if len(seen := keyframes(localizer.wall, config, segment, segment.frames(_KEYFRAMES))) < 3:
+    navigator = by_shading(scene, config)
+    if len(seen := keyframes(navigator, segment, segment.frames(_KEYFRAMES))) < 3:
         raise NavError(
             "Too few frames show the airway and have a tracker pose at their stamp to confirm a registration."
         )
     if guess is None:
         few = seen[:: -max(len(seen) // _FIRST_KEYFRAMES, 1)]
-        candidates, mismatches = _ranked(few, progress(candidates, "places"))
-        candidates, finals = _ranked(seen, progress(candidates[:_FINALISTS], "finalists"))
+        candidates, mismatches = _ranked(config, few, progress(candidates, "places"))
+        candidates, finals = _ranked(config, seen, progress(candidates[:_FINALISTS], "finalists"))
         # Among so many places, some lucky one passes for a while even in another patient's airway.
         candidates = candidates[finals < _STANDS_OUT * np.quantile(mismatches, 0.75)]
         if not len(candidates):
@@ -63,9 +62,9 @@ def register(
 
     best = 0.0
     for candidate in progress(candidates[:_TRIED], "following"):
-        run = followed(localizer, candidate, segment)
+        run = followed(navigator, candidate, segment)
         if len(run.poses) >= 10 and run.share < 2 * _CONFIRMED:  # from a rough start it finds only a part
-            run = max(run, followed(localizer, _fitted(run.tracked, run.poses), segment), key=lambda r: r.share)
+            run = max(run, followed(navigator, _fitted(run.tracked, run.poses), segment), key=lambda r: r.share)
         if run.share >= _CONFIRMED:
             ct_from_tracker = _fitted(run.tracked, run.poses)
             left = placed(ct_from_tracker, run.tracked[:, :3, 3]) - run.poses[:, :3, 3]
@@ -77,11 +76,11 @@ def register(
     )
 
 
-def _ranked(seen: list[Keyframe], candidates: Iterable[Array]) -> tuple[Array, Array]:
+def _ranked(config: Config, seen: list[Keyframe], candidates: Iterable[Array]) -> tuple[Array, Array]:
     """Best first, each moved to where the frames that fit well put it; and their mean mismatches."""
     scores, moved, tracked = [], [], np.array([keyframe.tracked for keyframe in seen])
     for candidate in candidates:
-        mismatches, poses = judged(candidate, seen)
+        mismatches, poses = judged(candidate, seen, config)
         scores.append(mismatches.mean())
         moved.append(_fitted(tracked, poses, np.exp(-8 * mismatches), candidate))
     return np.array(moved)[np.argsort(scores)], np.sort(scores)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import yaml
 
-from endo_pose_nav.config.settings import DEFAULTS, Config, dotted
+from endo_pose_nav.config.settings import DEFAULTS, Config, dotted, nested
 from endo_pose_nav.geometry.poses import Array, to_row
 from endo_pose_nav.support.errors import NavError
 from endo_pose_nav.support.files import replace_file
@@ -33,10 +33,7 @@ def pose_row(pose: Array) -> list[float]:
 
 def settings_text(config: Config, found: dict[str, Any], notes: str) -> str:
     """A file for `--config` and `params_file:=`: the settings that are not the defaults, with what has been found."""
-    tree: dict[str, Any] = {}
-    for key, value in (dotted(config.model_dump()) | found).items():
-        if value != DEFAULTS[key] or key in found:
-            group, _, name = key.rpartition(".")
-            (tree.setdefault(group, {}) if group else tree)[name] = value
+    values = dotted(config.model_dump()) | found
+    tree = nested({key: value for key, value in values.items() if value != DEFAULTS[key] or key in found})
     comments = "".join(f"# {line}\n" for line in textwrap.wrap(notes, 110))
     return comments + yaml.safe_dump(tree, sort_keys=False, allow_unicode=True)

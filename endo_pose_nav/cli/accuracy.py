@@ -15,12 +15,12 @@ def accuracy(
     ] = None,
     scenario: Annotated[list[str] | None, typer.Option(help="Only this scenario; may be repeated.")] = None,
     tuning: Annotated[bool, typer.Option("--tuning", help="The half that constants may be chosen on.")] = False,
-    jobs: Annotated[int, typer.Option(min=1, max=64, help="Processes, of about 700 MB each.")] = 2,
+    jobs: options.Jobs = 2,
     config: options.ConfigFile = None,
     assignments: options.Assignments = None,
     smooth: options.Smooth = False,
 ) -> None:
-    """Replay and score 22 seeded simulated procedures."""
+    """Replay and score seeded simulated procedures, in their own airways and in wrong ones."""
     settings = options.configuration(None, config, assignments)
     airways = [settings.airway.model_copy(update={"path": str(path.absolute())}) for path in airway or ()]
     from endo_pose_nav.evaluation.accuracy import HELD_OUT, TUNING, measure, summary, trials

@@ -12,6 +12,7 @@ from endo_pose_nav.cli import (
     demo,
     depth,
     evaluate,
+    fit_evidence,
     plan,
     register,
     replay,
@@ -37,6 +38,7 @@ for command in (
     evaluate.evaluate,
     simulate.simulate,
     train.train,
+    fit_evidence.fit_evidence,
     benchmark.benchmark,
     accuracy.accuracy,
 ):

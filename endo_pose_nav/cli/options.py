@@ -22,6 +22,7 @@ Target = Annotated[
     tuple[float, float, float] | None, typer.Option(metavar="X Y Z", help="A target in the scan: millimetres, LPS.")
 ]
 Smooth = Annotated[bool, typer.Option("--smooth", help="Use each frame's future too: for evaluation, not causal.")]
+Jobs = Annotated[int, typer.Option(min=1, max=64, help="Processes, of about 700 MB each.")]
 Seed = Annotated[int, typer.Option(min=0, help="Picks the simulated patient, scope and errors.")]
 Seconds = Annotated[float, typer.Option(min=0.01, max=7200, help="The simulated video's length.")]
 

@@ -1,16 +1,19 @@
 """One typed configuration for YAML files, `--set` and ROS parameters, under the same dotted names.
 
-config/navigation.yaml explains every key.
+config/navigation.yaml explains every key but those of `parameters`.
 """
 
 import difflib
 from collections.abc import Mapping
+from functools import reduce
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import yaml
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveFloat, ValidationError, model_validator
+from pydantic import AfterValidator, Field, PositiveFloat, ValidationError, model_validator
 
+from endo_pose_nav.config.group import Group
+from endo_pose_nav.config.parameters import EstimatorParameters
 from endo_pose_nav.geometry.poses import is_pose
 from endo_pose_nav.support.errors import NavError, existing
 
@@ -38,11 +41,7 @@ WRITTEN_BY_US = (
 )
 
 
-class _Group(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-
-class AirwayConfig(_Group):
+class AirwayConfig(Group):
     """The patient's airway."""
 
     path: str = ""
@@ -58,7 +57,7 @@ class AirwayConfig(_Group):
         return existing(Path(self.path).expanduser(), "airway")
 
 
-class CameraConfig(_Group):
+class CameraConfig(Group):
     """The scope's camera."""
 
     calibration_file: str = ""
@@ -66,7 +65,7 @@ class CameraConfig(_Group):
     quarter_turns: Annotated[int, Field(ge=0, le=3)] = 0
 
 
-class TopicsConfig(_Group):
+class TopicsConfig(Group):
     """Where the inputs come from."""
 
     image: _Topic = "/endoscope/image_raw"
@@ -74,7 +73,7 @@ class TopicsConfig(_Group):
     tracker: _Topic = "/em_tracker/pose"
 
 
-class FramesConfig(_Group):
+class FramesConfig(Group):
     """Names of tf frames."""
 
     prefix: _Prefix = ""
@@ -96,14 +95,14 @@ class FramesConfig(_Group):
         return FramesConfig(**{key: self.prefix + name for key, name in self if key != "prefix"})
 
 
-class TransformsConfig(_Group):
+class TransformsConfig(Group):
     """Transforms that are used in place of tf's."""
 
     ct_from_tracker: _PoseRow | None = None
     sensor_from_camera: _PoseRow | None = None
 
 
-class TrackerConfig(_Group):
+class TrackerConfig(Group):
     """What the tracker sends, and how wrong it may be once registered: standard deviations for each axis."""
 
     units: Literal["m", "mm"] = "m"
@@ -115,14 +114,14 @@ class TrackerConfig(_Group):
     noise_deg: PositiveFloat = 0.2
 
 
-class AlignConfig(_Group):
+class AlignConfig(Group):
     """Dense alignment."""
 
     enabled: bool = True
     grid: Annotated[int, Field(ge=32, le=192)] = 56
 
 
-class CuesConfig(_Group):
+class CuesConfig(Group):
     """Which evidence is used."""
 
     shading: bool = True
@@ -135,7 +134,7 @@ class CuesConfig(_Group):
         return self.depth or self.daapnet
 
 
-class NetworksConfig(_Group):
+class NetworksConfig(Group):
     """PRISM and DaAPNet."""
 
     weights: str = ""
@@ -144,7 +143,7 @@ class NetworksConfig(_Group):
     timeout_s: PositiveFloat = 0.15
 
 
-class GuidanceConfig(_Group):
+class GuidanceConfig(Group):
     """The target, and the scope that is to reach it."""
 
     target_mm: Annotated[list[float], AfterValidator(_point_or_nothing)] | None = None
@@ -153,7 +152,7 @@ class GuidanceConfig(_Group):
     camera_from_channel: _PoseRow | None = None
 
 
-class LimitsConfig(_Group):
+class LimitsConfig(Group):
     """When the state stops being `tracking`, and when it is `lost`."""
 
     bound_mm: PositiveFloat = 30.0
@@ -162,7 +161,7 @@ class LimitsConfig(_Group):
     video_age_s: PositiveFloat = 5.0
 
 
-class OutputConfig(_Group):
+class OutputConfig(Group):
     """What the live nodes publish."""
 
     broadcast_tf: bool = True
@@ -170,7 +169,7 @@ class OutputConfig(_Group):
     view_rate_hz: PositiveFloat = 10.0
 
 
-class Config(_Group):
+class Config(Group):
     """Every setting."""
 
     airway: AirwayConfig = AirwayConfig()
@@ -185,11 +184,12 @@ class Config(_Group):
     guidance: GuidanceConfig = GuidanceConfig()
     limits: LimitsConfig = LimitsConfig()
     output: OutputConfig = OutputConfig()
+    estimator: EstimatorParameters = EstimatorParameters()
     single_frame: bool = False
 
     def changed(self, values: Mapping[str, Any]) -> "Config":
-        """With other values under some dotted keys."""
-        return build_config(dotted(self.model_dump()) | dict(values))
+        """With other values under some dotted or nested keys."""
+        return build_config(dotted(self.model_dump()) | dotted(values))
 
     def to_yaml(self) -> str:
         """Text that `load_config` reads back."""
@@ -204,23 +204,30 @@ def dotted(tree: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def nested(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The reverse of `dotted`."""
+    tree: dict[str, Any] = {}
+    for key, value in values.items():
+        *groups, name = key.split(".")
+        reduce(lambda parent, group: parent.setdefault(group, {}), groups, tree)[name] = value
+    return tree
+
+
 DEFAULTS = dotted(Config().model_dump())
+GROUPS = {key.rpartition(".")[0] for key in DEFAULTS} - {""}
 TARGET = "guidance.target_mm"  # the one setting that changes while a node is active
 
 
 def build_config(values: Mapping[str, Any]) -> Config:
     """The defaults, with values under dotted keys in their place."""
-    tree: dict[str, Any] = {}
     for key, value in values.items():
-        if key in Config.model_fields and key not in DEFAULTS:
+        if key in GROUPS:
             raise NavError(f"The group {key} must hold `key: value` pairs, with the space, but holds {value!r}.")
         if key not in DEFAULTS:
             nearest = difflib.get_close_matches(key, DEFAULTS, n=3, cutoff=0)
             raise NavError(f"Unknown setting {key!r}. The nearest are {', '.join(nearest)}.")
-        group, _, name = key.rpartition(".")
-        (tree.setdefault(group, {}) if group else tree)[name] = value
     try:
-        return Config(**tree)
+        return Config(**nested(values))
     except ValidationError as error:
         first = error.errors()[0]
         raise NavError(f"Bad setting {'.'.join(map(str, first['loc']))}={first['input']!r}: {first['msg']}.") from None

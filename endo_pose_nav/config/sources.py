@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatch
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
-from endo_pose_nav.config.settings import DEFAULTS, Config, build_config, dotted
+from endo_pose_nav.config.settings import DEFAULTS, GROUPS, Config, build_config, dotted
 from endo_pose_nav.support.errors import NavError, listing
 from endo_pose_nav.support.files import read_text
 from endo_pose_nav.support.yaml_text import parse_yaml
@@ -30,7 +31,7 @@ def read_settings(path: Path, namespace: str | None = None) -> dict[str, Any]:
     ours = _our_sections({section for section, _, _ in entries}, namespace, path)
     settings: dict[str, Any] = {}
     for section, key, value in entries:
-        if section in ours and is_setting(key) and not (value is None and key in Config.model_fields):
+        if section in ours and is_setting(key) and not (value is None and key in GROUPS):
             if key in settings and settings[key] != value:
                 raise NavError(f"The configuration {path} sets {key} twice: to {settings[key]!r} and to {value!r}.")
             settings[key] = value
@@ -61,6 +62,15 @@ def load_config(
     """The defaults, overridden by a file, then by KEY=VALUE assignments, then by a command's own flags."""
     values = read_settings(path, namespace) if path else {}
     return build_config({**values, **read_assignments(assignments), **(flags or {})})
+
+
+def config_of(settings: str | PathLike[str] | Mapping[str, Any] | Config | None) -> Config:
+    """The configuration in a file, or in a mapping with dotted or nested keys."""
+    if isinstance(settings, Config):
+        return settings
+    if isinstance(settings, Mapping):
+        return build_config({k: fspath(v) if isinstance(v, PathLike) else v for k, v in dotted(settings).items()})
+    return load_config(None if settings is None else Path(settings).expanduser())
 
 
 def read_assignments(assignments: Iterable[str]) -> dict[str, Any]:

@@ -4,60 +4,55 @@ from typing import NamedTuple
 
 import numpy as np
 
-from endo_pose_nav.estimation.filter import Correction, lasting_part
-from endo_pose_nav.geometry.poses import DEG, MM, Array
-
-_SPACING, _REACH = 2 * MM, 3 * MM
-_FRESH = 4.0  # s: the filter itself still holds what is newer
-_AGEING = np.repeat([0.03 * MM, 0.03 * DEG], 3) ** 2  # variances a second
-_LEAST = np.repeat([0.3 * MM, 0.5 * DEG], 3) ** 2
+from endo_pose_nav.config.parameters import EstimatorParameters
+from endo_pose_nav.estimation.filter import Filter, Measurement
+from endo_pose_nav.estimation.state import MOUNT, SHIFT, SIZE, TURN
+from endo_pose_nav.geometry.poses import MM, Array
 
 
-class _Visit(NamedTuple):
+class _Record(NamedTuple):
     stamp: float
-    part: Array
+    jacobian: Array  # takes the state to the shift and the turn in `ct`, without the breath
     value: Array
     covariance: Array
 
 
 class CorrectionMap:
-    """On the way back through a branch, the correction is the one found on the way in, whatever the video shows.
+    """On a blind way back through a branch, the correction is the one found on the way in.
 
     There is one record for each place, so the airway's size limits their number.
     """
 
-    def __init__(self) -> None:
-        self._upset = -np.inf
-        self._points = np.empty((0, 3))
-        self._visits: list[_Visit] = []
-        self._recalled: _Visit | None = None
+    def __init__(self, parameters: EstimatorParameters) -> None:
+        self._spacing = parameters.search.spacing_mm * MM
+        self._fresh = 2 * parameters.hypotheses.usual_s  # the filter itself still holds what is newer
+        self._jumped, self._points, self._records = -np.inf, np.empty((0, 3)), list[_Record]()
+        self._recalled: _Record | None = None
 
-    def remember(self, correction: Correction, pose: Array) -> None:
-        """Take a confirmed correction. What was known before the patient moved is forgotten."""
-        if correction.upset != self._upset:
-            self._upset, self._points, self._visits = correction.upset, np.empty((0, 3)), []
-        row = self._nearest(pose, _SPACING)
-        if row is not None and correction.stamp - self._visits[row].stamp < 0.5:
-            return
-        part = lasting_part(pose)
-        visit = _Visit(correction.stamp, part, part @ correction.mean, part @ correction.covariance @ part.T)
-        if row is None:
-            self._points = np.vstack([self._points, pose[:3, 3]])
-            self._visits.append(visit)
+    def remember(self, confirmed: Filter) -> None:
+        """Take a confirmed belief. A jump outdates all that came before."""
+        if confirmed.jumped != self._jumped:
+            self._jumped, self._points, self._records = confirmed.jumped, np.empty((0, 3)), []
+        jacobian = np.zeros((6, SIZE))
+        jacobian[:3, SHIFT], jacobian[3:, TURN], jacobian[3:, MOUNT] = np.eye(3), np.eye(3), confirmed.pose[:3, :3]
+        covariance = 2 * jacobian @ confirmed.covariance @ jacobian.T  # neighbouring records share their errors
+        record = _Record(confirmed.stamp, jacobian, jacobian @ confirmed.mean, covariance + np.diag(confirmed.floor))
+        if (row := self._nearest(confirmed, self._spacing / 2)) is None:
+            self._points = np.vstack([self._points, confirmed.pose[:3, 3]])
+            self._records.append(record)
         else:
-            self._visits[row] = visit
+            self._records[row] = record
 
-    def recalled(self, correction: Correction, tracked: Array) -> Correction:
-        """The correction, with the record of this place taken in if there is one that it has not just had."""
-        row = self._nearest(correction.apply(tracked), _REACH) if correction.upset == self._upset else None
-        if row is None or (visit := self._visits[row]) is self._recalled:
-            return correction
-        if (age := correction.stamp - visit.stamp) < _FRESH:
-            return correction
-        self._recalled = visit
-        noise = 2 * visit.covariance + np.diag(_LEAST + _AGEING * age)  # neighbouring records share their errors
-        return correction.measured(visit.part, visit.value - visit.part @ correction.mean, noise)[0]
+    def recall(self, belief: Filter) -> Filter:
+        """The belief, with the record of its place taken in if there is one that it has not just had."""
+        row = self._nearest(belief, self._spacing) if belief.jumped == self._jumped else None
+        if row is None or (record := self._records[row]) is self._recalled or belief.stamp - record.stamp < self._fresh:
+            return belief
+        self._recalled = record
+        return belief.update(
+            Measurement(record.jacobian, record.value - record.jacobian @ belief.mean, record.covariance)
+        )
 
-    def _nearest(self, pose: Array, reach: float) -> int | None:
-        distances = np.square(self._points - pose[:3, 3]).sum(axis=1)
+    def _nearest(self, belief: Filter, reach: float) -> int | None:
+        distances = np.square(self._points - belief.pose[:3, 3]).sum(axis=1)
         return int(distances.argmin()) if len(distances) and distances.min() < reach**2 else None

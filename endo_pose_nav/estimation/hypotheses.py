@@ -1,143 +1,157 @@
-"""Rival answers to where the camera is, each with its own filter, until later frames settle between them."""
+"""Rival answers to where the camera is, each with a filter and a log weight, beside "none of these"."""
 
 import math
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import expit
 
-from endo_pose_nav.estimation.clarity import CLEAR, Usual
-from endo_pose_nav.estimation.filter import Correction
-from endo_pose_nav.frontend import search
-from endo_pose_nav.frontend.aligner import Aligner
+from endo_pose_nav.config.parameters import EstimatorParameters
+from endo_pose_nav.estimation.evidence import Evidence, Worth, features
+from endo_pose_nav.estimation.filter import Filter
+from endo_pose_nav.estimation.priors import Motion
 from endo_pose_nav.frontend.fits import Fit
-from endo_pose_nav.frontend.pyramid import FINE, MEDIUM
-from endo_pose_nav.geometry.pose_buffer import Motion
-from endo_pose_nav.geometry.poses import DEG, MM, Array, local_coordinates, retract
-
-PROVEN = 0.05  # the margin from which a place counts as found
-_STRAINED = 8.0
-_LEAST_SHARPNESS = 0.02
-_MOST = 3
-_HOPELESS = 7.0  # log odds against the leader
-_NEW_VIEW = 2.0, 3 * MM  # after this many seconds, or this much travel, a frame counts as fresh evidence
-_SLIP = 0.16  # of mismatch
-_UNSEEN = 4.0  # s of murky frames in which a margin fades
-_GUESSED = 0.03  # s past the tracker's last sample, from which a fit starts too far off for one step
-_SLACK = np.diag(np.array([1 * MM] * 3 + [3 * DEG] * 3 + [0.15 * MM]) ** 2)  # lets a fit disagree with the filter
+from endo_pose_nav.frontend.frontend import Observation
+from endo_pose_nav.geometry.poses import MM, Array, local_coordinates
 
 
 @dataclass(frozen=True)
 class Hypothesis:
-    """One answer, with the evidence for and against it."""
+    """One place, with its latest fit."""
 
-    name: tuple[float, int]  # when it was found, and its rank then
-    correction: Correction
-    fit: Fit  # the latest, with the running mean of the fits' sharpness
-    clarity: float  # how much that fit counted for
-    penalty: float = 0.0  # log odds against it, beside the leader
-    standing: float = 0.0  # how many independent views it has explained
-    margin: float = 0.0  # running mean of how much worse the best other place fits, in mismatch
-    improves: bool = False  # whether it fits far better than the former pose, in that pose's own branch
-    proven_mismatch: float = 0.0  # the best that it has done since a search last judged it
-    strain: float = 0.0  # running mean of the squared Mahalanobis distance of its fits from its predictions
-    former_clarity: float = 1.0  # of the fit before the latest
-    residue: Array = field(default_factory=lambda: np.zeros(6))  # the step from its pose to its latest fit
+    name: tuple[float, int]  # the stamp of the search that found it, and its rank there
+    log_weight: float
+    filter: Filter
+    fitted: float  # the stamp of the frame that the rest comes from
+    fit: Fit
+    features: Array
+    worth: Worth
+    residual: Array  # (6,) from the filter's pose to the fit's, so that the aligner goes on where it left off
 
     @property
-    def is_proven(self) -> bool:
-        """Whether it fits clearly better than any other place."""
-        return self.margin >= PROVEN
+    def is_inlier(self) -> bool:
+        """Whether the fit is likely enough to show the pose, in a clear view."""
+        return self.worth.clear_inlier > self.filter.model.parameters.hypotheses.least_inlier
 
-    @property
-    def has_slipped(self) -> bool:
-        """Whether it fits so much worse than it did that a search should judge it again."""
-        return self.clarity >= CLEAR and self.fit.mismatch > self.proven_mismatch + _SLIP
+    def weighted(self, change: float) -> "Hypothesis":
+        """With that added to its log weight."""
+        return replace(self, log_weight=self.log_weight + change)
 
-    @property
-    def doubt(self) -> str:
-        """Why its latest fit does not confirm it, even if it is the right place."""
-        if not self.clarity or max(self.clarity, self.former_clarity) < CLEAR:  # two frames, so as not to flicker
-            return "the view is blurred or obstructed, or fits worse than before"
-        if self.fit.sharpness < _LEAST_SHARPNESS:
-            return "the view does not fix the position along the airway"
-        return "the video and the tracker move differently" if self.strain > _STRAINED else ""
 
-    def expected(self, tracked: Array) -> Array:
-        """Where the next fit should land."""
-        return retract(self.correction.apply(tracked), self.residue)
+@dataclass(frozen=True)
+class Hypotheses:
+    """The weights of the places and of the unfound one sum to one. It never changes, so any thread may read it."""
 
-    def after(self, tracked: Array, fit: Fit, clarity: float, novelty: float, dt: float) -> "Hypothesis":
-        """With one more fit taken in, which is worth `novelty` independent views."""
-        fit = fit._replace(sharpness=towards(self.fit.sharpness, fit.sharpness, 0.25 * bool(clarity)))
-        penalty, margin = self.penalty + novelty * search.EVIDENCE * fit.mismatch, self.margin
-        if clarity < CLEAR:
-            margin *= math.exp(-min(dt, 0.1) / _UNSEEN)
-        seen = replace(self, fit=fit, clarity=clarity, former_clarity=self.clarity, penalty=penalty, margin=margin)
-        if not clarity:
-            return replace(
-                seen, residue=0.7 * fit.explains * local_coordinates(self.correction.apply(tracked), fit.pose)
-            )
-        correction = self.correction
-        if self.strain > _STRAINED and clarity > 2 * CLEAR:  # clear frames keep disagreeing, so the patient has moved
-            correction = correction.loosened(math.hypot(*self.residue[:3]) / 3, math.hypot(*self.residue[3:]) / 5)
-            margin *= 0.8  # or this is a wrong place, which slides along with any video
-        correction, distance = correction.updated(tracked, fit, clarity)
-        distance = min(distance, 30)  # one wild fit must not sink it
+    parameters: EstimatorParameters
+    evidence: Evidence
+    log_none: float  # the odds of "none of these" against all the others: the video is not of this airway
+    log_unfound: float = 0.0  # the camera is at some other place in this airway, which a search may yet find
+    places: tuple[Hypothesis, ...] = ()  # likeliest first
+    anchor: Filter | None = None  # of the place that was last confirmed, about which the unfound one would lie
+    usual: Array | None = None  # the running mean of the leader's features
+
+    @classmethod
+    def unknown(cls, parameters: EstimatorParameters, evidence: Evidence) -> "Hypotheses":
+        """Before any frame."""
+        return cls(parameters, evidence, -math.log(1 / parameters.hypotheses.wrong_prior - 1))
+
+    def probability(self, log_weight: float) -> float:
+        """Of a place with that weight, which takes the airway to be right too."""
+        return math.exp(log_weight) * float(expit(-self.log_none))
+
+    def is_sure(self, place: Hypothesis) -> bool:
+        """Whether all the alternatives to a place are negligible."""
+        return self.probability(place.log_weight) > 1 - self.parameters.hypotheses.risk and not place.filter.is_flipped
+
+    def confirmed(self, stamp: float) -> Hypothesis | None:
+        """The place that is sure, if the frame with that stamp shows its pose."""
+        return next((h for h in self.places[:1] if h.fitted == stamp and h.is_inlier and self.is_sure(h)), None)
+
+    def with_anchor(self, change: Callable[[Filter], Filter]) -> "Hypotheses":
+        """With that change to the anchor, and to its hypothesis if that has had no update since."""
+        anchor = self.anchor and change(self.anchor)
+        places = tuple(replace(h, filter=anchor) if anchor and h.filter is self.anchor else h for h in self.places)
+        return replace(self, places=places, anchor=anchor)
+
+    def predict(self, motion: Motion, dt: float) -> "Hypotheses":
+        """At the next frame. With a small hazard, the camera has got to an unfound place meanwhile."""
+        later, p = self.with_anchor(lambda anchor: anchor.predict(motion)), self.parameters.hypotheses
+        kept, lost = -p.hazard_per_s * dt, math.log(1e-300 - math.expm1(-p.hazard_per_s * dt))
+        filters = (h.filter if h.filter is later.anchor else h.filter.predict(motion) for h in later.places)
+        places = [
+            replace(h, filter=f, log_weight=h.log_weight + kept) for h, f in zip(self.places, filters, strict=True)
+        ]
+        # Nor is the airway ever ruled out for good: the scope may not have been in the patient yet.
+        log_none = -np.logaddexp(-self.log_none, lost + math.log(p.wrong_prior)) if self.log_none > 0 else self.log_none
         return replace(
-            seen,
-            correction=correction,
-            margin=margin,
-            proven_mismatch=min(self.proven_mismatch, towards(self.proven_mismatch, fit.mismatch, 0.1)),
-            penalty=penalty + 0.075 * distance,
-            standing=self.standing + novelty,
-            strain=towards(self.strain, distance, 0.1),
-            residue=local_coordinates(correction.apply(tracked), fit.pose),
+            later, places=tuple(places), log_unfound=np.logaddexp(self.log_unfound + kept, lost), log_none=log_none
         )
 
+    def scored(
+        self,
+        name: tuple[float, int],
+        prior: Filter,
+        fit: Fit,
+        others: Sequence[Fit],
+        observation: Observation,
+        dt: float,
+    ) -> Hypothesis:
+        """The hypothesis after one of a frame's fits, with the fit's log likelihood ratio for its weight.
 
-def follow(hypotheses: list[Hypothesis], aligner: Aligner, motion: Motion, usual: Usual, dt: float) -> list[Hypothesis]:
-    """Fit the frame from each hypothesis's prediction, and weigh them against each other."""
-    tracked = motion.pose
-    poses = [h.correction.apply(tracked) for h in hypotheses]
-    fits = aligner.start(
-        np.array([h.expected(tracked) for h in hypotheses]),
-        np.array(poses),
-        np.array([h.correction.wall for h in hypotheses]),
-        np.array([h.correction.uncertainty(pose) for h, pose in zip(hypotheses, poses, strict=True)]) + _SLACK,
-    )
-    for row, hypothesis in enumerate(hypotheses):
-        if hypothesis.fit.explains:
-            fits.lights[row, 0] = hypothesis.fit.lights[0]
-    if dt > 0.2 or hypotheses[0].clarity < CLEAR:
-        aligner.improve(fits, MEDIUM, 2)
-    elif motion.beyond > _GUESSED:
-        aligner.improve(fits, FINE, 1)
-    aligner.settle(fits)
+        `dt` is the time since the frame before, and infinite for a fit that a search has found.
+        """
+        p, is_found, measurement = self.parameters, dt == math.inf, prior.measurement(fit)
+        rivals = [f for f in others if math.dist(f.pose[:3, 3], fit.pose[:3, 3]) > p.search.spacing_mm * MM]
+        sizes = min(prior.stamp - name[0], p.hypotheses.usual_s), prior.turn_to(fit.pose), prior.nis(measurement)
+        x = features(fit, observation, self.usual, rivals, sizes)
+        worth = self.evidence.worth(x, is_found=is_found)
+        share = 1.0 if is_found else min(dt / p.motion.settling_s, 1) * worth.clear_inlier
+        after = prior.update(
+            measurement if is_found else measurement.discounted(worth.inlier, p.aligner.frame_noise),
+            prior.floor + share * (worth.least_variance - prior.floor),
+        )
+        return Hypothesis(
+            name, worth.log_ratio, after, prior.stamp, fit, x, worth, local_coordinates(after.pose, fit.pose)
+        )
 
-    each = fits.each()
-    clarities = list(map(usual.clarity, each))
-    novelty = min(dt / _NEW_VIEW[0] + hypotheses[0].correction.travel / _NEW_VIEW[1], 1)
-    novelty *= max(clarities) * aligner.cues[0].open ** 2
-    followed = zip(hypotheses, each, clarities, strict=True)
-    return ranked([h.after(tracked, fit, clarity, novelty, dt) for h, fit, clarity in followed], tracked)
+    def update(self, fits: Sequence[Fit], observation: Observation, dt: float) -> "Hypotheses":
+        """After a fit for each place. Frames share their errors, so each counts as the share of a view that is new."""
+        p, places = self.parameters.hypotheses, []
+        novelty = min(dt / p.view_s + self.places[0].filter.travel / (p.view_mm * MM), 1)
+        for old, fit in zip(self.places, fits, strict=True):
+            new = self.scored(old.name, old.filter, fit, fits, observation, dt)
+            places.append(replace(new, log_weight=old.log_weight + novelty * new.log_weight))
+        # The airway is right as far as its best place fits. A look-alike stays alike for many views, so they count less.
+        best = max(-abs(h.worth.log_ratio) if h.filter.is_flipped else h.worth.log_ratio for h in places)
+        after, _ = self._normalized(places, self.log_unfound)
+        x, usual = after.places[0].features, after.places[0].features if self.usual is None else self.usual
+        # An obstruction must hardly count as usual, but a scope that has changed for good must in the end.
+        share = min(dt / p.usual_s, 1) * max(after.places[0].worth.clear_inlier, 0.1)
+        return replace(
+            after, log_none=self.log_none - p.airway_views * novelty * best, usual=usual + share * (x - usual)
+        )
 
+    def merge(self, found: Sequence[Hypothesis], searched: float) -> "Hypotheses":
+        """With the places that a search has found, whose weights are shares of the unfound one's.
 
-def ranked(hypotheses: list[Hypothesis], tracked: Array) -> list[Hypothesis]:
-    """The likely ones, likeliest first. Of two that have met, the one proven for longer goes on."""
-    if len(hypotheses) == 1:
-        return [replace(hypotheses[0], penalty=0.0)]
-    kept: list[Hypothesis] = []
-    for new in sorted(hypotheses, key=lambda h: (-h.standing * h.is_proven, h.penalty)):
-        twin = next((n for n, h in enumerate(kept) if search.alike(new.expected(tracked), h.expected(tracked))), None)
-        if twin is None:
-            kept.append(new)
-        elif new.penalty < kept[twin].penalty:
-            kept[twin] = replace(kept[twin], penalty=new.penalty)
-    kept.sort(key=lambda h: h.penalty)
-    least = kept[0].penalty if kept else 0.0
-    return [replace(h, penalty=h.penalty - least) for h in kept[:_MOST] if h.penalty - least < _HOPELESS]
+        The search would have found the right place with the probability `searched`, so that much is no longer unfound.
+        Only the first says anything of the airway: among the many places that later ones try, some are lucky.
+        """
+        places = [*self.places, *(h.weighted(self.log_unfound) for h in found)]
+        after, total = self._normalized(places, self.log_unfound + math.log1p(-searched))
+        return after if self.places else replace(after, log_none=self.log_none - total)
 
-
-def towards(old: float, new: float, share: float) -> float:
-    """A running mean's next value."""
-    return float(old + share * (new - old))
+    def _normalized(self, places: list[Hypothesis], log_unfound: float) -> tuple["Hypotheses", float]:
+        """Places that have met become one, and those too light to be worth a fit go back among the unfound."""
+        p, kept = self.parameters.hypotheses, list[Hypothesis]()
+        for new in sorted(places, key=lambda h: -h.log_weight):
+            if (twin := next((n for n, h in enumerate(kept) if h.filter.overlaps(new.filter)), None)) is not None:
+                elder = min(kept[twin], new, key=lambda h: h.name[0])  # whose filter has learnt more
+                kept[twin] = replace(elder, log_weight=kept[twin].log_weight)
+            elif not kept or (len(kept) < p.most and new.log_weight > kept[0].log_weight + 2 * math.log(p.risk)):
+                kept.append(new)
+            else:
+                log_unfound = np.logaddexp(log_unfound, new.log_weight)
+        total = np.logaddexp.reduce([log_unfound, *(h.log_weight for h in kept)])
+        return replace(self, places=tuple(h.weighted(-total) for h in kept), log_unfound=log_unfound - total), total

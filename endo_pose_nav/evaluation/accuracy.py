@@ -12,15 +12,17 @@ from typing import NamedTuple
 import numpy as np
 from tqdm import tqdm
 
-from endo_pose_nav.airway.loading import load_surface
+from endo_pose_nav.airway.loading import load_surface, save_surface
 from endo_pose_nav.airway.scene import Scene
 from endo_pose_nav.airway.tree import tree_of
 from endo_pose_nav.config.settings import AirwayConfig, Config
 from endo_pose_nav.evaluation.trust import trust_figures
+from endo_pose_nav.io.trajectories import read_tum
 from endo_pose_nav.pipeline.replay import replay
 from endo_pose_nav.simulation.procedure import Procedure, simulate
 from endo_pose_nav.simulation.scenarios import SCENARIOS
-from endo_pose_nav.simulation.trees import grow_rugged_airway
+from endo_pose_nav.simulation.trees import grow_airway, grow_cavity, grow_rugged_airway
+from endo_pose_nav.simulation.wrong_airways import lined_up, mirrored
 from endo_pose_nav.support.errors import NavError
 from endo_pose_nav.support.files import staged
 from endo_pose_nav.support.process import use_one_thread
@@ -29,8 +31,12 @@ TUNING, HELD_OUT = 1000, 3000  # first seeds
 # For each scenario: how many procedures, and their seconds. Every second one is a tour, a third longer.
 _PLAN = {
     "exact": (2, 20), "rigid": (3, 20), "breathing": (5, 30), "hard": (5, 30), "upset": (3, 30), "harsh": (2, 30),
-    "pairs": (2, 3),
+    "pairs": (2, 3), "cavity": (3, 20), "assorted": (3, 20), "strained": (3, 20),
+    "other": (4, 20), "look-alike": (4, 20), "mirrored": (4, 20),
 }  # fmt: skip
+# These are `breathing`, replayed in an airway that is not the patient's; with the registrations that are tried for it.
+_WRONG_AIRWAYS = {"other": 40, "look-alike": 800, "mirrored": 0}
+_COLUMNS = 7  # scenarios side by side
 _SIZE = 200
 _MORE_IS_BETTER = ("tracking", "within_bound", "right_branch")
 
@@ -40,6 +46,7 @@ Scores = dict["Trial", dict[str, float]]
 class Trial(NamedTuple):
     """A procedure, in a given airway or in one of our own."""
 
+    scenario: str  # of the plan
     procedure: Procedure
     airway: AirwayConfig | None
 
@@ -48,7 +55,7 @@ class Trial(NamedTuple):
         """Its folder's."""
         settings = self.airway and self.airway.model_dump_json(exclude={"segments"}) + self.airway.segments
         own = settings and hashlib.sha256(settings.encode()).hexdigest()[:6]
-        return f"{self.procedure.scenario}-{self.procedure.seed}-{own or 'grown'}"
+        return f"{self.scenario}-{self.procedure.seed}-{own or 'grown'}"
 
 
 def trials(first_seed: int, airways: Sequence[AirwayConfig], scenarios: Sequence[str] = ()) -> list[Trial]:
@@ -61,8 +68,19 @@ def trials(first_seed: int, airways: Sequence[AirwayConfig], scenarios: Sequence
     places = [*airways, None]
     return [
         Trial(
-            Procedure(name, first_seed + n, seconds * (3 + tour) // 3, _SIZE, 0, tour, phantom=n % 4 == 3),
-            places[(n + first_seed // 1000 + n // len(places)) % len(places)],
+            name,
+            Procedure(
+                "breathing" if name in _WRONG_AIRWAYS else name,
+                first_seed + n,
+                seconds * (3 + tour) // 3,
+                _SIZE,
+                0,
+                tour,
+                phantom=n % 4 == 3,
+            ),
+            None
+            if name in ("cavity", "look-alike")
+            else places[(n + first_seed // 1000 + n // len(places)) % len(places)],
         )
         for n, (name, seconds, tour) in enumerate(plan)
         if name in (scenarios or _PLAN)
@@ -85,22 +103,38 @@ def summary(scores: Scores) -> str:
     """Each figure's mean over the procedures of a scenario, and in brackets the worst of them."""
     groups: dict[str, list[dict[str, float]]] = {}
     for trial, row in scores.items():
-        groups.setdefault(trial.procedure.scenario, []).append(row)
-    lines = [" " * 20 + "".join(f"{f'{name} x {len(rows)}':>17}" for name, rows in groups.items())]
-    for figure in next(iter(scores.values())):
-        worst = min if figure in _MORE_IS_BETTER else max
-        columns = [[row[figure] for row in rows] for rows in groups.values()]
-        lines.append(f"{figure:20}" + "".join(f"{f'{np.mean(x):.3f} ({worst(x):.3f})':>17}" for x in columns))
+        groups.setdefault(trial.scenario, []).append(row)
+    lines = []
+    for first in range(0, len(groups), _COLUMNS):
+        shown = list(groups.items())[first : first + _COLUMNS]
+        lines.append(" " * 20 + "".join(f"{f'{name} x {len(rows)}':>17}" for name, rows in shown))
+        for figure in next(iter(scores.values())):
+            worst = min if figure in _MORE_IS_BETTER else max
+            columns = [[row[figure] for row in rows] for _, rows in shown]
+            lines.append(f"{figure:20}" + "".join(f"{f'{np.mean(x):.3f} ({worst(x):.3f})':>17}" for x in columns))
     return "\n".join(lines)
 
 
 def _scored(trial: Trial, config: Config, out: Path, *, smooth: bool) -> dict[str, float]:
-    folder, procedure = out / trial.name, trial.procedure
-    if not (folder / "about.json").exists():
-        rng = np.random.default_rng(procedure.seed)
-        simulate(procedure, folder, load_surface(trial.airway) if trial.airway else grow_rugged_airway(rng))
-    airway = AirwayConfig(path=str(folder.absolute() / "airway.ply"), wall_offset_mm=config.airway.wall_offset_mm)
-    single = SCENARIOS[procedure.scenario].unrelated
+    folder, is_wrong = out / trial.name, trial.scenario in _WRONG_AIRWAYS
+    mesh = folder.absolute() / ("wrong.ply" if is_wrong else "airway.ply")
+    if not (mesh.exists() and (folder / "about.json").exists()):
+        _simulate(trial, folder)
+    airway = AirwayConfig(path=str(mesh), wall_offset_mm=config.airway.wall_offset_mm)
+    single = SCENARIOS[trial.procedure.scenario].unrelated
     config = config.model_copy(update={"airway": airway, "single_frame": single})
     replay(folder / "bag", config, folder / "replay", smooth=smooth and not single)
-    return trust_figures(folder / "replay", folder, tree_of(Scene(load_surface(airway))))
+    tree = None if is_wrong else tree_of(Scene(load_surface(airway)))
+    figures = trust_figures(folder / "replay", folder, tree)
+    return figures | {"right_branch": figures.get("right_branch", np.nan)}
+
+
+def _simulate(trial: Trial, folder: Path) -> None:
+    """A look-alike and the patient's airway are smooth trees from one generator."""
+    rng = np.random.default_rng(trial.procedure.seed)
+    grow = {"cavity": grow_cavity, "look-alike": grow_airway}.get(trial.scenario, grow_rugged_airway)
+    own = load_surface(trial.airway) if trial.airway else grow(rng)
+    simulate(trial.procedure, folder, own)
+    if (tries := _WRONG_AIRWAYS.get(trial.scenario)) is not None:
+        path = read_tum(folder / "truth.tum").poses
+        save_surface(lined_up(grow(rng), own, path, rng, tries) if tries else mirrored(own, path), folder / "wrong.ply")

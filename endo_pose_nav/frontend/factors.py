@@ -1,60 +1,116 @@
-"""Evidence about the pose, brought into the one form that the aligner compares with the airway."""
+"""Factors: each kind of evidence about the pose, behind one method that linearizes it."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import cv2
 import numpy as np
 
 from endo_pose_nav.airway.renderer import LIGHT_SETBACK
-from endo_pose_nav.frontend.occlusion import OcclusionMask
+from endo_pose_nav.airway.scene import Hits
+from endo_pose_nav.config.parameters import AlignerParameters
+from endo_pose_nav.frontend import residuals
+from endo_pose_nav.frontend.agreement import agreement
 from endo_pose_nav.frontend.pyramid import FINE, Pyramid
-from endo_pose_nav.geometry.poses import Array
+from endo_pose_nav.geometry.poses import MM, Array
 
-_BRIGHT, _CLIPPED = 200, 246
-BLACK = 6.0  # added before the logarithm, so that noise in the dark counts for little
-_SHADING = np.array([-0.7, 0.05, 0.35]), np.array([0.3, 0.15, 0.2])
-_DEPTH = np.array([1.0, 0.0, 0.0]), np.array([0.25, 0.15, 0.15])
-_BESIDE_SHADING, _ALONE = 0.2, 0.7  # the trust in depth: a network's errors are alike over wide parts
-
-
-class BlindError(Exception):
-    """The frame says nothing about the pose. The message says why."""
+BLACK, CLIPPED = 6.0, 246  # 8-bit levels. The first is added before a logarithm, so that noise in the dark stays small
+_BRIGHT = 200
+# The mean and the spread of a, b and c in `DenseFactor`.
+_SHADING = residuals.light_prior([-0.7, 0.05, 0.35], [0.3, 0.15, 0.2])
+_DEPTH = residuals.light_prior([1.0, 0.0, 0.0], [0.25, 0.15, 0.15])
 
 
-class Cue(NamedTuple):
+class Linearization(NamedTuple):
+    """A factor's normal equations for the seven unknowns of each of k fits."""
+
+    information: Array  # (k, 7, 7)
+    information_vectors: Array  # (k, 7)
+    misfits: Array  # (k,) as in `Fit`
+
+
+class Factor(Protocol):
+    """Evidence about the pose in one frame."""
+
+    @property
+    def name(self) -> str:
+        """Its setting under `cues`."""
+
+    @property
+    def light_prior(self) -> residuals.LightPrior:
+        """The prior of its own unknowns."""
+
+    def linearize(self, level: int, hits: Hits, walls: Array, lights: Array) -> Linearization:
+        """At k poses, from which one of the pyramid's grids has those hits. It updates its own `lights` (k, 7)."""
+
+
+@dataclass(frozen=True)
+class DenseFactor:
     """Logarithms on each grid, NaN where invalid, which are taken to follow
 
     a log(range + setback) + b log(range + setback)^2 + c log(|cos| + DIFFUSE) + a gain and a vignette.
 
-    The coefficients are solved in each frame; `expected` and `spread` are the prior of a, b and c.
+    The coefficients, or lights, are solved with the pose and then marginalized out.
     """
 
+    name: str
+    pyramid: Pyramid
     values: list[Array]
     setback: float
-    expected: Array
-    spread: Array
-    trust: float = 1.0  # how much its samples count, beside the shading's
-    open: float = 1.0  # the share of the field that nothing hides
+    light_prior: residuals.LightPrior
+    weight: float  # of its samples
+    parameters: AlignerParameters
+
+    def linearize(self, level: int, hits: Hits, walls: Array, lights: Array) -> Linearization:
+        """See `Factor`."""
+        grid, p = self.pyramid.grids[level], self.parameters
+        samples = p.samples * self.weight * (len(grid.rows) / self.pyramid.window.size) ** 0.6
+        equations = residuals.normal_equations(
+            *hits, *grid, self.values[level], self.setback, *self.light_prior,
+            samples, p.wall_roughness_mm * MM, p.outlier_scale, walls, lights,
+        )  # fmt: skip
+        return Linearization(*equations)
+
+    def agreements(self, hits: Hits, lights: Array) -> Array:
+        """For each of k poses with those hits on the fine grid."""
+        (rows, rays, _), values = self.pyramid.grids[FINE], self.values[FINE]
+        each = zip(*hits, lights, strict=True)
+        return np.array([agreement(r, n, rows, rays, values, self.setback, light) for r, n, light in each])
 
 
-def shading_cue(stamp: float, cells: Array, pyramid: Pyramid, palette: OcclusionMask) -> Cue:
-    """The brightness of a frame's cells (n, n, 3), where they show the wall."""
+def shading_factor(
+    cells: Array, pyramid: Pyramid, occluded: Callable[[Array, Array], Array], parameters: AlignerParameters
+) -> DenseFactor:
+    """The brightness of a frame's cells (n, n, 3). Its weight is the share of the field that is not `occluded`."""
     cells = np.ascontiguousarray(cells.transpose(2, 0, 1))
     inside = pyramid.grids[FINE].rows >= 0
     logs = np.log(cells + np.float32(BLACK))
-    hidden = palette.hidden(stamp, logs, inside)
-    valid = inside & ~_restore_clipped(logs, cells, inside)
-    if valid.sum() <= 0.2 * inside.sum():
-        raise BlindError("the picture is blown out")
-    valid &= ~hidden
+    hidden = occluded(logs, inside)
+    valid = inside & ~_restore_clipped(logs, cells, inside) & ~hidden
     values = np.where(valid, np.einsum("c,cyx->yx", _plainest_mix(logs, valid), logs), np.float32(np.nan))
-    return Cue(pyramid.levels(values), LIGHT_SETBACK, *_SHADING, open=1 - hidden.sum() / inside.sum())
+    weight = 1 - hidden.sum() / inside.sum()
+    return DenseFactor("shading", pyramid, pyramid.levels(values), LIGHT_SETBACK, _SHADING, weight, parameters)
+
+
+def depth_factor(
+    depth: Array, pyramid: Pyramid, shading: DenseFactor | None, parameters: AlignerParameters
+) -> DenseFactor:
+    """Depth along z, of unknown scale, over the field's window at any size. It is left out where the shading is."""
+    values = cv2.resize(np.log(depth), (pyramid.window.size,) * 2, interpolation=cv2.INTER_AREA)
+    fine = pyramid.grids[FINE]
+    values[fine.rows < 0] = np.nan
+    values[fine.rows >= 0] -= np.log(fine.rays[:, 2])  # from depth along z to range
+    if shading:
+        values[np.isnan(shading.values[FINE])] = np.nan
+    weight = parameters.depth_weight if shading else 1.0
+    return DenseFactor("depth", pyramid, pyramid.levels(values), 0.0, _DEPTH, weight, parameters)
 
 
 def _restore_clipped(logs: Array, cells: Array, inside: Array) -> Array:
     """Continue each blown-out channel from the next darker one. Returns where even the darkest is blown out."""
-    clipped = (cells >= _CLIPPED) & inside
+    clipped = (cells >= CLIPPED) & inside
     order = np.argsort(np.count_nonzero(clipped, axis=(1, 2)))
     for darker, brighter in pairwise(order):
         if clipped[brighter].any():
@@ -75,14 +131,3 @@ def _plainest_mix(logs: Array, valid: Array) -> Array:
     scatter = (steps / (np.sqrt((steps**2).sum(axis=0)) + 0.01)) @ steps.T  # edges must not outvote texture
     weights = np.linalg.solve(scatter + (0.02 * scatter.trace() + 1e-6) * np.eye(len(logs)), np.ones(len(logs)))
     return (weights / weights.sum()).astype(np.float32)
-
-
-def depth_cue(depth: Array, pyramid: Pyramid, shading: Cue | None) -> Cue:
-    """Depth along z, of unknown scale, over the field's window at any size. It is left out where the shading is."""
-    values = cv2.resize(np.log(depth), (pyramid.window.size,) * 2, interpolation=cv2.INTER_AREA)
-    fine = pyramid.grids[FINE]
-    values[fine.rows < 0] = np.nan
-    values[fine.rows >= 0] -= np.log(fine.rays[:, 2])  # from depth along z to range
-    if shading:
-        values[np.isnan(shading.values[FINE])] = np.nan
-    return Cue(pyramid.levels(values), 0.0, *_DEPTH, _BESIDE_SHADING if shading else _ALONE)

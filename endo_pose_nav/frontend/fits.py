@@ -1,18 +1,11 @@
 """Poses being fitted to a frame. The seven unknowns are a step along the camera's own axes, and the wall's offset."""
 
-import math
 from dataclasses import dataclass, fields
 from typing import NamedTuple
 
 import numpy as np
 
-from endo_pose_nav.geometry.poses import DEG, MM, Array, local_coordinates, retract
-
-_LONGEST_STEP = np.array([3 * MM] * 3 + [8 * DEG] * 3)
-_WORST_MISFIT = 0.85
-_LEAST_CONTRAST = 0.15  # of the cue with the log range
-_MOST_SURPRISE = 50.0
-_RELIEF = 0.3
+from endo_pose_nav.geometry.poses import Array, local_coordinates, retract
 
 
 class Fit(NamedTuple):
@@ -21,28 +14,14 @@ class Fit(NamedTuple):
     pose: Array  # `ct_from_camera`
     wall: float
     information: Array  # (7, 7) of the video alone
-    pull: Array  # (7,) the information times the step that the video still asks for
-    misfit: float  # the share of the first cue's detail that the airway does not explain
-    sharpness: float  # how much the log misfit rises to either side, along the weakest direction
+    information_vector: Array  # (7,) the information times the step that the video still asks for
+    misfit: float  # the log of the share of the leading factor's detail that the airway does not explain
+    curvature: float  # how much the misfit rises to either side, along the weakest direction
     axis: Array  # (3,) that direction
-    surprise: float  # squared Mahalanobis distance from the prior
-    lights: Array  # (cues, 7) each cue's coefficients
-
-    @property
-    def relief(self) -> float:
-        """How much the first cue follows the wall's angle to the light."""
-        return float(self.lights[0, 2])
-
-    @property
-    def mismatch(self) -> float:
-        """What places are ranked by. In a wrong one the wall's relief fades from the fit, and the misfit rises."""
-        return math.log(self.misfit) - _RELIEF * min(self.relief, 0.7)
-
-    @property
-    def explains(self) -> bool:
-        """Whether the airway accounts for the frame at all. A red-out is explained by a vignette alone."""
-        contrast = abs(self.lights[0, 0])
-        return bool(self.misfit < _WORST_MISFIT and contrast > _LEAST_CONTRAST and self.surprise < _MOST_SURPRISE)
+    mahalanobis: float  # the squared distance from the prior
+    lights: Array  # (factors, 7) each factor's coefficients
+    range: float  # the median distance to the wall
+    agreement: Array  # as `agreement.NAMES` lists it
 
 
 @dataclass
@@ -52,12 +31,14 @@ class Fits:
     poses: Array
     walls: Array
     information: Array
-    pull: Array
+    information_vectors: Array
     misfits: Array
-    sharpness: Array
+    curvatures: Array
     axes: Array
-    surprises: Array
+    mahalanobis: Array
     lights: Array
+    ranges: Array
+    agreements: Array
     prior_poses: Array
     prior_walls: Array
     prior_information: Array
@@ -73,22 +54,22 @@ class Fits:
         """The fits one by one."""
         return list(map(Fit, *(getattr(self, field.name) for field in fields(self)[: len(Fit._fields)])))
 
-    def shift(self, steps: Array) -> None:
+    def retract(self, steps: Array) -> None:
         """Move the unknowns by steps (k, 7)."""
         self.poses, self.walls = np.array(list(map(retract, self.poses, steps))), self.walls + steps[:, 6]
 
-    def step(self, overshoot: float = 1.0) -> None:
-        """Move to where the video and the prior balance, but no further than the linearisation holds."""
+    def step(self, longest: Array, overshoot: float = 1.0) -> None:
+        """Move to where the video and the prior balance, but no further than the `longest` (6,) step."""
         to_prior = np.column_stack(
             [list(map(local_coordinates, self.poses, self.prior_poses)), self.prior_walls - self.walls]
         )
-        prior_pull = times(self.prior_information, to_prior)
-        self.surprises = (to_prior * prior_pull).sum(axis=1)
-        steps = np.linalg.solve(self.information + self.prior_information, (self.pull + prior_pull)[..., None])[..., 0]
-        steps *= overshoot
-        steps /= np.maximum(np.abs(steps[:, :6] / _LONGEST_STEP).max(axis=1, keepdims=True), 1)
-        self.shift(steps)
-        self.pull -= times(self.information, steps)
+        prior_vectors = times(self.prior_information, to_prior)
+        self.mahalanobis = (to_prior * prior_vectors).sum(axis=1)
+        vectors = (self.information_vectors + prior_vectors)[..., None]
+        steps = overshoot * np.linalg.solve(self.information + self.prior_information, vectors)[..., 0]
+        steps /= np.maximum(np.abs(steps[:, :6] / longest).max(axis=1, keepdims=True), 1)
+        self.retract(steps)
+        self.information_vectors -= times(self.information, steps)
 
 
 def times(matrices: Array, vectors: Array) -> Array:

@@ -1,6 +1,7 @@
-"""From a raw frame to an aligner that is ready to fit it."""
+"""From a raw frame to its factors."""
 
-from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -8,86 +9,85 @@ import numpy as np
 from endo_pose_nav.airway.scene import Scene
 from endo_pose_nav.config.settings import Config
 from endo_pose_nav.frontend.aligner import Aligner
-from endo_pose_nav.frontend.factors import BLACK, BlindError, depth_cue, shading_cue
+from endo_pose_nav.frontend.factors import BLACK, depth_factor, shading_factor
 from endo_pose_nav.frontend.field_of_view import FieldOfViewFinder
-from endo_pose_nav.frontend.frozen_video import FreezeWatch
+from endo_pose_nav.frontend.networks import Depth, NetworkFrontend
 from endo_pose_nav.frontend.occlusion import OcclusionMask
 from endo_pose_nav.frontend.pyramid import Pyramid
-from endo_pose_nav.geometry.camera import Camera
+from endo_pose_nav.geometry.camera import Camera, Frame
 from endo_pose_nav.geometry.poses import Array
 
-_THUMBNAIL = 14
-_LEAST_DETAIL = 0.04  # a simulated airway shows 0.07 to 0.45
-_DARK = 30
-_CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
+_THUMBNAIL = 14  # cells
 
 
-@dataclass(frozen=True)
-class Frame:
-    """One raw RGB image, with the camera that took it."""
-
-    stamp: float
-    image: Array
-    camera: Camera
-
-
-@dataclass(frozen=True)
-class Sight:
-    """A frame that shows something, and the scope's field in it."""
+class View(NamedTuple):
+    """A frame, reduced to the grids over the scope's field."""
 
     frame: Frame
-    field: Array  # the same object for as long as the field and the camera hold
-
-
-@dataclass(frozen=True)
-class View(Sight):
-    """The same, as the aligner takes it."""
-
     pyramid: Pyramid
-    cells: Array  # the frame on the fine grid
-    is_repeat: bool  # of the frame just before
+    cells: Array  # (n, n, 3) the frame on the fine grid
+    thumbnail: Array  # its log brightness
+
+    @property
+    def field(self) -> Array:
+        """The field's mask, which is the same object for as long as the field and the camera hold."""
+        return self.pyramid.window.field
 
 
-class Viewer:
-    """Keeps what is costly and rarely changes: the scope's field, the grids over it, and the wall's colours."""
+class Observation(NamedTuple):
+    """A frame that is ready to be fitted anywhere."""
 
-    def __init__(self, scene: Scene, config: Config) -> None:
-        self._scene, self._config = scene, config
-        self._finder = FieldOfViewFinder()
+    view: View
+    aligner: Aligner
+    depth: Depth | None  # PRISM's, if this frame has one
+    strange: float  # the share of the field that has not the wall's colours, whether or not it is masked
+
+    @property
+    def open(self) -> float:
+        """The share of the field that nothing hides."""
+        return self.aligner.leading.weight
+
+
+class Viewfinder:
+    """Keeps what is costly and rarely changes: the scope's field, and the grids over it."""
+
+    def __init__(self, grid: int) -> None:
+        self._grid, self._finder = grid, FieldOfViewFinder()
         self._camera: Camera | None = None
         self._pyramid: Pyramid | None = None
-        self._freezes, self.palette = FreezeWatch(), OcclusionMask()
 
-    def sight(self, frame: Frame, tracked: Array | None) -> View:
-        """The frame with its field, unless it is black, featureless or frozen."""
+    def view(self, frame: Frame) -> View | None:
+        """The frame's view, or None while the video has been black from the start."""
         if self._camera != frame.camera:
             self._finder, self._camera = FieldOfViewFinder(), frame.camera
-        if (lit := self._finder.update(frame.image)) is None:
-            raise BlindError("the picture is black")
-        if self._pyramid is None or self._pyramid.window.field is not lit:
-            self._pyramid = Pyramid(frame.camera, lit, self._config.align.grid)
-        if self._config.single_frame:
-            self._freezes, self.palette = FreezeWatch(), OcclusionMask()
+        if (field := self._finder.update(frame.image)) is None:
+            return None
+        if self._pyramid is None or self._pyramid.window.field is not field:
+            self._pyramid = Pyramid(frame.camera, field, self._grid)
         cells = self._pyramid.window.shrink(frame.image)
-        thumbnail = cv2.resize(cells.astype(np.float32), (_THUMBNAIL,) * 2, interpolation=cv2.INTER_AREA)
-        if _detail(thumbnail, self._pyramid.window.coverage) < _LEAST_DETAIL:
-            raise BlindError("the picture is " + ("featureless, as in a red-out" if cells.max() > _DARK else "black"))
-        self._freezes.add(frame.stamp, cells, thumbnail, tracked)
-        if self._freezes.is_frozen:
-            raise BlindError("the picture is frozen")
-        return View(frame, lit, self._pyramid, cells, self._freezes.is_repeat)
-
-    def aligner(self, view: View, depth: Array | None) -> Aligner:
-        """An aligner on the shading, if that is switched on, and on the depth over the field's window, if given."""
-        shading = self._config.cues.shading and shading_cue(view.frame.stamp, view.cells, view.pyramid, self.palette)
-        cues = [cue for cue in (shading, depth is not None and depth_cue(depth, view.pyramid, shading or None)) if cue]
-        if not cues:
-            raise BlindError("no cue is in use")
-        return Aligner(self._scene, view.pyramid, cues)
+        small = cv2.resize(cells.astype(np.float32), (_THUMBNAIL,) * 2, interpolation=cv2.INTER_AREA)
+        return View(frame, self._pyramid, cells, np.log(small.mean(axis=2) + BLACK))
 
 
-def _detail(thumbnail: Array, coverage: Array) -> float:
-    """How much the log brightness bends from one of a thumbnail's pixels to the next."""
-    inside = cv2.erode(cv2.resize(coverage, thumbnail.shape[:2], interpolation=cv2.INTER_AREA), _CROSS) > 250
-    bends = cv2.Laplacian(np.log(thumbnail.mean(axis=2) + BLACK), -1)
-    return cv2.mean(np.abs(bends), inside.view(np.uint8))[0]
+class Frontend:
+    """Makes the factors that are switched on and can be had."""
+
+    def __init__(self, wall: Scene, config: Config, networks: NetworkFrontend) -> None:
+        self._wall, self._config, self._networks = wall, config, networks
+        self.occlusion = OcclusionMask(config.estimator.video)
+        self._depth_at = -np.inf
+
+    def observe(self, view: View) -> Observation | None:
+        """None if there is no factor. Beside the shading, depth comes at its own rate, since its errors last."""
+        config, stamp, parameters = self._config, view.frame.stamp, self._config.estimator.aligner
+        shading = depth = None
+        if config.cues.shading:
+            shading = shading_factor(view.cells, view.pyramid, partial(self.occlusion.hidden, stamp), parameters)
+        if not shading or round((stamp - self._depth_at) * config.networks.depth_rate_hz, 1) >= 1:
+            depth, self._depth_at = self._networks.depth(view.frame, view.field), stamp
+        factors = [f for f in (shading, depth and depth_factor(depth.cells, view.pyramid, shading, parameters)) if f]
+        return (
+            Observation(view, Aligner(self._wall, factors[0], factors[1:]), depth, self.occlusion.strange)
+            if factors
+            else None
+        )

@@ -1,9 +1,11 @@
-"""The aligner's inner loop: how a cue differs from the airway seen from a pose, and how that changes with the pose.
+"""The aligner's inner loop: how a factor's values differ from the airway at a pose, and how that changes with the pose.
 
-A row has a column for each of: the pose's step (6), the wall's offset, the cue's coefficients (7) and the cue itself.
+A row has a column for each of: the pose's step (6), the wall's offset, the coefficients (7) and the value itself.
 Rows are differences between neighbouring cells, since the tissue's own colour changes slowly and would otherwise bias
 the pose.
 """
+
+from typing import NamedTuple
 
 import numba
 import numpy as np
@@ -12,48 +14,67 @@ from endo_pose_nav.airway.renderer import DIFFUSE
 from endo_pose_nav.geometry.poses import Array
 from endo_pose_nav.support.jit import loop
 
-WALL, LIGHT, CUE = 6, 7, 14
+WALL, LIGHT, VALUE = 6, 7, 14
 COLUMNS = 16  # one spare, for whole SIMD vectors
 _MID_RANGE = 0.018  # m
-_FAR = 0.25  # m: stands for a ray that meets nothing
-_WALL_ROUGHNESS = 1e-3  # m: rows that a misplaced wall would change the most count the least
-_OUTLIER = 1.5  # mean residuals
+FAR = 0.25  # m: stands for a ray that meets nothing
+
+
+class LightPrior(NamedTuple):
+    """Of a factor's seven coefficients."""
+
+    information: Array
+    mean: Array
+
+
+def light_prior(mean: list[float], spread: list[float]) -> LightPrior:
+    """From the first three coefficients' own. The other four, the vignette, are almost free."""
+    return LightPrior(np.append(np.power(spread, -2), np.full(4, 0.1)), np.append(mean, np.zeros(4)))
 
 
 @loop
-def add_evidence(
+def normal_equations(
     ranges: Array, normals: Array, index: Array, rays: Array, duals: Array,
-    values: Array, setback: float, expected: Array, spread: Array, samples: float,
-    walls: Array, lights: Array, cue: int, information: Array, pull: Array,
-) -> Array:  # fmt: skip
-    """For each of k poses, add to the last two what one cue says, and return the share of it left unexplained.
+    values: Array, setback: float, light_information: Array, light_mean: Array,
+    samples: float, roughness: float, outlier: float, walls: Array, lights: Array,
+) -> tuple[Array, Array, Array]:  # fmt: skip
+    """For each of k poses: the information, its vector, and the log of the share of the values left unexplained.
 
-    Its coefficients, `lights[:, cue]`, are updated in place. Neighbouring rows share their errors, so all of them
-    together count as `samples` independent ones.
+    The coefficients, `lights`, are updated in place. Neighbouring rows share their errors, so all of them together
+    count as `samples` independent ones.
     """
-    misfits, (light_information, light_mean) = np.ones(len(ranges)), light_prior(expected, spread)
+    count = len(ranges)
+    information, vectors, misfits = np.zeros((count, LIGHT, LIGHT)), np.zeros((count, LIGHT)), np.zeros(count)
     for k in range(len(ranges)):
         linear = np.zeros(COLUMNS)
-        linear[WALL], linear[CUE] = walls[k], -1
-        for n in range(CUE - LIGHT):
-            linear[LIGHT + n] = lights[k, cue, n]
+        linear[WALL], linear[VALUE] = walls[k], -1
+        for n in range(VALUE - LIGHT):
+            linear[LIGHT + n] = lights[k, n]
         cells = _cells(ranges[k], normals[k], index, rays, duals, values, setback, linear)
         rows = _differences(_blurred(cells, index), index)
         if len(rows) < 4 * COLUMNS:
             continue
-        total, _ = _weighted_sum(rows[:: 1 + 2 * (len(rows) // 1500)].copy(), linear, samples)
+        total, _ = _weighted_sum(rows[:: 1 + 2 * (len(rows) // 1500)].copy(), linear, samples, roughness, outlier)
         system = _without_lights(total, linear, light_information, light_mean)
-        for n in range(CUE - LIGHT):
-            linear[LIGHT + n] += system[LIGHT + n, CUE]
-            lights[k, cue, n] = linear[LIGHT + n]
-        total, scale = _weighted_sum(rows, linear, samples)
+        for n in range(VALUE - LIGHT):
+            linear[LIGHT + n] += system[LIGHT + n, VALUE]
+            lights[k, n] = linear[LIGHT + n]
+        total, scale = _weighted_sum(rows, linear, samples, roughness, outlier)
         system = _without_lights(total, linear, light_information, light_mean)
         for i in range(LIGHT):
-            pull[k, i] += system[i, CUE]
+            vectors[k, i] = system[i, VALUE]
             for j in range(LIGHT):
-                information[k, i, j] += system[i, j]
-        misfits[k] = scale / (_mean_size(rows[:, CUE]) + 1e-9)
-    return misfits
+                information[k, i, j] = system[i, j]
+        misfits[k] = np.log(scale / (_mean_size(rows[:, VALUE]) + 1e-9))
+    return information, vectors, misfits
+
+
+@numba.njit(cache=True, inline="always")
+def log_terms(ranges: Array, normals: Array, rays: Array, i: int, setback: float) -> tuple[np.float32, np.float32]:
+    """The logarithms of one ray's range and of its angle's term, in which the model is linear."""
+    cosine = normals[i, 0] * rays[i, 0] + normals[i, 1] * rays[i, 1] + normals[i, 2] * rays[i, 2]
+    far = np.log(np.float32((min(ranges[i], FAR) + setback) / _MID_RANGE))
+    return far, np.log(np.float32(abs(cosine) + DIFFUSE))
 
 
 @loop
@@ -64,9 +85,7 @@ def _cells(
     model = np.empty(len(rays), np.float32)
     a, b, c = linear[LIGHT], linear[LIGHT + 1], linear[LIGHT + 2]
     for i in range(len(rays)):
-        cosine = normals[i, 0] * rays[i, 0] + normals[i, 1] * rays[i, 1] + normals[i, 2] * rays[i, 2]
-        far = np.log(np.float32((min(ranges[i], _FAR) + setback) / _MID_RANGE))
-        facing = np.log(np.float32(abs(cosine) + DIFFUSE))
+        far, facing = log_terms(ranges, normals, rays, i, setback)
         off_axis = 1 - rays[i, 2]
         cells[i, LIGHT], cells[i, LIGHT + 1], cells[i, LIGHT + 2] = far, far * far, facing
         cells[i, LIGHT + 3], cells[i, LIGHT + 4] = off_axis, off_axis * off_axis
@@ -79,7 +98,7 @@ def _cells(
             i = index[y, x]
             if i < 0:
                 continue
-            cells[i, CUE] = values[y, x]
+            cells[i, VALUE] = values[y, x]
             across, near = _slope(model, ranges, index[y, max(x - 1, 0)], i, index[y, min(x + 1, last)], i)
             down, near = _slope(model, ranges, index[max(y - 1, 0), x], i, index[min(y + 1, last), x], near)
             gx = across * duals[i, 0, 0] + down * duals[i, 1, 0]
@@ -89,8 +108,8 @@ def _cells(
             cells[i, 3], cells[i, 4], cells[i, 5] = dy * gz - dz * gy, dz * gx - dx * gz, dx * gy - dy * gx
 
             # A shift slides the picture, an occluding edge with its nearer side, and relights each point of the wall.
-            own = min(max(ranges[i], 1e-4), _FAR)
-            nearest = min(max(ranges[near], 1e-4), _FAR)
+            own = min(max(ranges[i], 1e-4), FAR)
+            nearest = min(max(ranges[near], 1e-4), FAR)
             cosine = normals[i, 0] * dx + normals[i, 1] * dy + normals[i, 2] * dz
             by_range = (a + 2 * b * cells[i, LIGHT]) / (own + setback)
             by_angle = c / (abs(cosine) + DIFFUSE) / own
@@ -124,8 +143,8 @@ def _blurred(cells: Array, index: Array) -> Array:
                 if i < 0:
                     continue
                 before, after = index[max(y - dy, 0), max(x - dx, 0)], index[min(y + dy, last), min(x + dx, last)]
-                before = i if before < 0 or np.isnan(source[before, CUE]) else before
-                after = i if after < 0 or np.isnan(source[after, CUE]) else after
+                before = i if before < 0 or np.isnan(source[before, VALUE]) else before
+                after = i if after < 0 or np.isnan(source[after, VALUE]) else after
                 out, p, q, r = cells[i], source[before], source[i], source[after]
                 for column in range(COLUMNS):
                     out[column] = np.float32(0.25) * (p[column] + r[column]) + np.float32(0.5) * q[column]
@@ -140,7 +159,7 @@ def _differences(cells: Array, index: Array) -> Array:
         for x in range(len(index) - 1):
             i = index[y, x]
             for j in (index[y, x + 1], index[y + 1, x]):
-                if i >= 0 and j >= 0 and not np.isnan(cells[i, CUE] + cells[j, CUE]):
+                if i >= 0 and j >= 0 and not np.isnan(cells[i, VALUE] + cells[j, VALUE]):
                     out, p, q = rows[count], cells[i], cells[j]
                     for column in range(COLUMNS):
                         out[column] = p[column] - q[column]
@@ -149,15 +168,15 @@ def _differences(cells: Array, index: Array) -> Array:
 
 
 @loop
-def _weighted_sum(rows: Array, linear: Array, samples: float) -> tuple[Array, float]:
+def _weighted_sum(rows: Array, linear: Array, samples: float, roughness: float, outlier: float) -> tuple[Array, float]:
     """The rows' outer products under Cauchy weights, in units of the residuals' variance; and the residuals' scale."""
     coefficients = linear.astype(np.float32)
     residuals = rows @ coefficients
     scale = _mean_size(residuals) + 1e-4
     weighted = np.empty_like(rows)
     for n in range(len(rows)):
-        variance = scale**2 + (_WALL_ROUGHNESS * rows[n, WALL]) ** 2
-        weight = np.float32(1 / (variance + (residuals[n] / _OUTLIER) ** 2))
+        variance = scale**2 + (roughness * rows[n, WALL]) ** 2  # a misplaced wall would change some rows the most
+        weight = np.float32(1 / (variance + (residuals[n] / outlier) ** 2))
         out, row = weighted[n], rows[n]
         for column in range(COLUMNS):
             out[column] = weight * row[column]
@@ -165,29 +184,20 @@ def _weighted_sum(rows: Array, linear: Array, samples: float) -> tuple[Array, fl
 
 
 @loop
-def light_prior(expected: Array, spread: Array) -> tuple[Array, Array]:
-    """Information and mean of all the cue's coefficients: the vignette is almost free."""
-    information, mean = np.full(CUE - LIGHT, 0.1), np.zeros(CUE - LIGHT)
-    for n in range(3):
-        information[n], mean[n] = spread[n] ** -2, expected[n]
-    return information, mean
-
-
-@loop
 def _without_lights(total: Array, linear: Array, information: Array, mean: Array) -> Array:
-    """The normal equations of a step from `linear`, with their right side in column CUE and the coefficients gone.
+    """The normal equations of a step from `linear`, with their right side in column VALUE and the coefficients gone.
 
     The coefficients' own rows then hold their best step if nothing else moves.
     """
-    system = total[:CUE].copy()
-    for i in range(CUE):
-        system[i, CUE] = -(total[i] * linear).sum()
-    for n in range(LIGHT, CUE):
+    system = total[:VALUE].copy()
+    for i in range(VALUE):
+        system[i, VALUE] = -(total[i] * linear).sum()
+    for n in range(LIGHT, VALUE):
         system[n, n] += information[n - LIGHT]
-        system[n, CUE] += information[n - LIGHT] * (mean[n - LIGHT] - linear[n])
-    for n in range(LIGHT, CUE):
+        system[n, VALUE] += information[n - LIGHT] * (mean[n - LIGHT] - linear[n])
+    for n in range(LIGHT, VALUE):
         row = system[n] / system[n, n]
-        for i in range(CUE):
+        for i in range(VALUE):
             factor = system[i, n] - (i == n)
             for j in range(COLUMNS):
                 system[i, j] -= factor * row[j]

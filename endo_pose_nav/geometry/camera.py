@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
 from endo_pose_nav.geometry.poses import Array, unit
 from endo_pose_nav.support.errors import BadMessageError, NavError
@@ -38,6 +39,17 @@ class Camera:
                 f"The distortion model {self.model!r} with {len(self.distortion)} coefficients is unknown. "
                 "Known: plumb_bob (4 or 5), rational_polynomial (8, 12 or 14), equidistant (4)."
             )
+
+    @classmethod
+    def from_matrix(
+        cls, matrix: ArrayLike, distortion: ArrayLike | None, size: tuple[int, int], model: str = "plumb_bob"
+    ) -> "Camera":
+        """From the 3 x 3 camera matrix and the coefficients as OpenCV and CameraInfo have them, and (width, height)."""
+        k = np.ravel(matrix).astype(float).tolist()
+        if len(k) != 9:
+            raise NavError(f"A camera matrix has 3 x 3 numbers, but this one has the shape {np.shape(matrix)}.")
+        coefficients = () if distortion is None else tuple(np.ravel(distortion).astype(float).tolist())
+        return cls(int(size[0]), int(size[1]), k[0], k[4], k[2], k[5], model, coefficients)
 
     @property
     def matrix(self) -> Array:
@@ -93,3 +105,12 @@ class Camera:
     @property
     def _coefficients(self) -> Array:
         return np.array(self.distortion or (0.0,) * 4, float)
+
+
+@dataclass(frozen=True)
+class Frame:
+    """One raw RGB image, with the camera that took it."""
+
+    stamp: float
+    image: Array
+    camera: Camera

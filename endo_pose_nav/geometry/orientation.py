@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from endo_pose_nav.geometry.camera import Camera
+from endo_pose_nav.geometry.camera import Camera, Frame
 from endo_pose_nav.geometry.poses import Array
 from endo_pose_nav.support.errors import NavError
 
@@ -39,6 +39,10 @@ class Orientation(NamedTuple):
     def undone_in(self, camera: Camera) -> Camera:
         """The calibration of that picture."""
         return self._inverse.applied_to(camera)
+
+    def upright(self, frame: Frame) -> Frame:
+        """The camera's frame, from the processor's."""
+        return Frame(frame.stamp, self.undone(frame.image), self.undone_in(frame.camera))
 
     @property
     def _inverse(self) -> "Orientation":

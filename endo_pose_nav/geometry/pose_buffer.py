@@ -13,7 +13,7 @@ _REACH = 0.08  # s: how far a pose is extrapolated from the nearest sample
 _VELOCITY_WINDOWS = 3  # a velocity is far noisier than a pose, so its window is this much wider
 
 
-class Motion(NamedTuple):
+class Interpolation(NamedTuple):
     """A pose, and its linear and angular velocity (6,) along its own axes."""
 
     pose: Array
@@ -50,14 +50,14 @@ class PoseBuffer:
         if row == len(stamps) or stamps[row] != stamp:
             self._samples = _inserted(stamps, poses, first, row, float(stamp), pose[:3].astype(float).ravel())
 
-    def at(self, stamp: float, lag: float = 0.0) -> Motion | None:
+    def at(self, stamp: float, lag: float = 0.0) -> Interpolation | None:
         """The pose from a line fitted to the samples around `stamp + lag`, or None in a hole or beyond the ends.
 
         Samples that lag have not all arrived yet, so the line reaches at least as far as the lag.
         """
         pose, velocity = np.zeros((4, 4)), np.zeros(6)
         noise, beyond = _motion(*self._samples, float(stamp + lag), max(_REACH, lag), self._smoothing, pose, velocity)
-        return Motion(pose, velocity, noise, beyond) if noise else None
+        return Interpolation(pose, velocity, noise, beyond) if noise else None
 
 
 @brief
@@ -77,7 +77,7 @@ def _inserted(stamps: Array, poses: Array, first: int, row: int, stamp: float, p
 def _motion(
     stamps: Array, poses: Array, stamp: float, reach: float, smoothing: float, pose: Array, velocity: Array
 ) -> tuple[float, float]:
-    """Fills in the pose and the velocity, and gives `Motion`'s other two. The noise is zero if there is no pose."""
+    """Fills in the pose and the velocity, and gives `Interpolation`'s other two. The noise is zero if there is no pose."""
     first, last = np.searchsorted(stamps, stamp - 2 * _HOLE), np.searchsorted(stamps, stamp + 2 * _HOLE)
     if first == last:
         return 0.0, 0.0

@@ -11,10 +11,13 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from endo_pose_nav.support.errors import BadMessageError
+
 Array: TypeAlias = NDArray[Any]
 
 MM = 1e-3
 DEG = np.pi / 180
+RAS_FROM_LPS = np.diag([-1.0, -1, 1, 1])  # and the reverse
 
 
 def rigid(rotation: ArrayLike, position: ArrayLike) -> Array:
@@ -45,6 +48,19 @@ def is_pose(row: Sequence[float]) -> bool:
     return math.hypot(*row[:3]) < 1e3 and abs(math.hypot(*row[3:]) - 1) < 0.02
 
 
+def as_pose(matrix: ArrayLike) -> Array:
+    """A copy of a caller's transform, which must be one, give or take rounding."""
+    pose = np.array(matrix, float)
+    if pose.shape != (4, 4):
+        raise BadMessageError(f"A pose is a 4 x 4 matrix, but this one has the shape {pose.shape}.")
+    (a, b, c, x), (d, e, f, y), (g, h, i, z), last = pose.tolist()
+    third = b * f - c * e - g, c * d - a * f - h, a * e - b * d - i  # the first two rows' cross product, less the third
+    errors = math.hypot(a, b, c) - 1, math.hypot(d, e, f) - 1, a * d + b * e + c * f, math.dist(last, (0, 0, 0, 1))
+    if not (math.hypot(*third, *errors) < 0.02 and math.isfinite(x + y + z)):
+        raise BadMessageError("The pose is no rigid transform: it needs a rotation, finite numbers, and 0 0 0 1 below.")
+    return pose
+
+
 def exp(rotation_vector: ArrayLike) -> Array:
     """The rotation matrix of an axis scaled by its angle."""
     return np.array(_turn(*np.ravel(rotation_vector).tolist())).reshape(3, 3)
@@ -72,6 +88,11 @@ def local_coordinates(start: Array, end: Array) -> Array:
     """The step with which `retract(start, step)` is `end`."""
     between = inverse(start) @ end
     return np.array([*between[:3, 3].tolist(), *_rotation_vector(between[:3, :3])])
+
+
+def six(shift: float, turn: float) -> Array:
+    """A step (6,) with one size along all three axes, and another about them."""
+    return np.array([shift, shift, shift, turn, turn, turn])
 
 
 def separation(a: Array, b: Array, tolerances: Array) -> float:

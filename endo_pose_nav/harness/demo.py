@@ -10,21 +10,22 @@ import numpy as np
 from tf2_msgs.msg import TFMessage
 from tqdm import tqdm
 
-from endo_pose_nav.airway.loading import load_surface
-from endo_pose_nav.airway.scene import Scene
 from endo_pose_nav.config.settings import Config
 from endo_pose_nav.geometry.pose_buffer import PoseBuffer
 from endo_pose_nav.harness.processes import own_node, started
-from endo_pose_nav.integrity.estimate import VIDEO_ALONE, Estimate, State
+from endo_pose_nav.integrity.estimate import Estimate
+from endo_pose_nav.integrity.monitor import Assessment, lost
+from endo_pose_nav.integrity.reasons import Code, Reason
 from endo_pose_nav.io import messages
 from endo_pose_nav.io.bags import read_bag
 from endo_pose_nav.io.trajectories import TUM_HEADER, tum_line
 from endo_pose_nav.msg import Guidance, NavigationStatus
-from endo_pose_nav.navigator import Navigator, Result
+from endo_pose_nav.navigator import Navigator
 from endo_pose_nav.networks.inference import local_networks
 from endo_pose_nav.nodes.common import conversions, topics
 from endo_pose_nav.nodes.common.isolation import private_domain
 from endo_pose_nav.nodes.common.programs import programs
+from endo_pose_nav.pipeline.feed import Feed, Result
 from endo_pose_nav.pipeline.replay import run
 from endo_pose_nav.reports.report import Report
 from endo_pose_nav.reports.results import outdated_by_a_run, write_results
@@ -37,21 +38,20 @@ def run_demo(bag_path: Path, config: Config, out: Path, domain: int | None) -> s
         raise NavError("The demo reports on /tf, so it needs output.broadcast_tf=true.")
     outdated_by_a_run(out)  # a refusal must not wait for the end of the run
     # With alignment off, a navigator just reads the frames and the tracker; and it finds a bad bag before the run does.
-    reading = config.changed({"align.enabled": False})
-    with read_bag(bag_path) as bag:
-        scene, ask = Scene(load_surface(config.airway)), local_networks(config)
-        reader = Navigator(scene, reading)
-        report = Report(reader, ask)  # which also plans the route
-        next(result for result in run(bag, reader) if result.frame and result.estimate.pose is not None)
+    reading = config.changed({"align.enabled": False, "cues.depth": False, "cues.daapnet": False})
+    with read_bag(bag_path) as bag, Navigator(settings=reading) as navigator:
+        report = Report(navigator.scene, navigator.wall, config, local_networks(config))  # which also plans the route
+        next(result for result in run(bag, Feed(navigator)) if result.frame and result.estimate.pose is not None)
         with private_domain(domain) as chosen:
             print(f"Starting the nodes on this host, in ROS domain {chosen} ...", flush=True)
             heard, guidance = _listen(config, bag_path.absolute())
-        reader.restart()
+        navigator.reset()
+        reader = Feed(navigator)
         poses = {"tf.tum": TUM_HEADER + "".join(tum_line(e.stamp, e.pose) for e in heard if e.pose is not None)}
         results = _at_frames(heard, run(bag, reader))
         summary = write_results(results, report, config, out, f"{bag_path}, live", reader.skipped, poses)
     samples, frames = reader.counts["tracker"], config.frames.prefixed()
-    answered = sum(e.pose is not None and e.reason != VIDEO_ALONE for e in heard)
+    answered = sum(e.pose is not None and e.code != Code.NO_TRACKER.name.lower() for e in heard)
     share = f"{answered} of {samples} tracker samples ({answered / samples:.1%})"
     lines = [str(summary), f"/tf carried {frames.ct} -> {frames.refined} for {share}."]
     return "\n".join(lines + (report.guide.route.summary() if report.guide.route else []) + _told(guidance))
@@ -106,7 +106,7 @@ def _at_frames(heard: list[Estimate], frames: Iterator[Result]) -> Iterator[Resu
     """For each frame: the pose interpolated from /tf, and the nearest status."""
     stamps, poses, added = np.array([estimate.stamp for estimate in heard]), PoseBuffer(), 0
     middles = (stamps[1:] + stamps[:-1]) / 2
-    for read, frame, _ in frames:
+    for read, frame in frames:
         while added < len(heard) and stamps[added] < read.stamp + 0.2:
             if (pose := heard[added].pose) is not None:
                 poses.add(stamps[added], pose)
@@ -114,6 +114,8 @@ def _at_frames(heard: list[Estimate], frames: Iterator[Result]) -> Iterator[Resu
         nearest, motion = heard[np.searchsorted(middles, read.stamp)], poses.at(read.stamp)
         if motion and nearest.pose is not None:
             yield Result(replace(nearest, stamp=read.stamp, pose=motion.pose, tracked=read.tracked), frame)
+        elif nearest.pose is None:
+            yield Result(replace(nearest, stamp=read.stamp, tracked=read.tracked), frame)
         else:
-            reason = nearest.reason if nearest.pose is None else "no pose on /tf"
-            yield Result(Estimate(read.stamp, State.LOST, reason, tracked=read.tracked), frame)
+            reason = Reason(Code.NO_TRACKER, "no pose on /tf")
+            yield Result(lost(Assessment(), read.stamp, reason, read.tracked), frame)

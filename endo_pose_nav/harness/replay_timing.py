@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from endo_pose_nav.config.settings import Config
-from endo_pose_nav.navigator import Result
+from endo_pose_nav.pipeline.feed import Result
 from endo_pose_nav.pipeline.replay import replay
 from endo_pose_nav.support.errors import NavError
 

@@ -8,7 +8,6 @@ from endo_pose_nav.geometry.poses import DEG, MM, Array, local_coordinates
 
 TRACKING_BOUND_MM = 3.0
 TRACKING_BOUND_DEG = 10.0
-VIDEO_ALONE = "the tracker is silent and the video alone carries the pose"
 
 
 class State(Enum):
@@ -21,11 +20,11 @@ class State(Enum):
 
 @dataclass(frozen=True)
 class Estimate:
-    """A pose with its doubt, or the reason why there is none."""
+    """A pose with its bound, or the reason why there is none."""
 
     stamp: float
     state: State
-    reason: str = ""
+    reason: str = ""  # a code, a colon and an explanation; empty exactly when tracking
     pose: Array | None = None  # `ct_from_camera`; None exactly when lost
     covariance: Array | None = None  # (6, 6): position, then rotation, both along the axes of `ct`
     tracked: Array | None = None  # the tracker's uncorrected `ct_from_camera` for the same instant
@@ -37,20 +36,14 @@ class Estimate:
     cues: tuple[str, ...] = ()
 
     @property
+    def code(self) -> str:
+        """The stable part of the reason."""
+        return self.reason.partition(":")[0]
+
+    @property
     def correction(self) -> tuple[float, float]:
         """How far the pose is from the tracker's, in millimetres and degrees; NaN without both."""
         if self.pose is None or self.tracked is None:
             return math.nan, math.nan
         step = local_coordinates(self.tracked, self.pose)
         return math.hypot(*step[:3]) / MM, math.hypot(*step[3:]) / DEG
-
-
-def bound95(covariance: Array) -> float:
-    """The radius that holds 95% of a 3D normal distribution.
-
-    The squared radius is matched to a scaled chi-square, whose quantile is Wilson and Hilferty's.
-    """
-    entries = covariance.ravel().tolist()
-    total = sum(entries[::4])
-    skew = 2 * math.hypot(*entries) ** 2 / (9 * total**2)
-    return math.sqrt(total * (1 - skew + 1.645 * math.sqrt(skew)) ** 3)

@@ -2,35 +2,29 @@
 
 import math
 
-import cv2
 import numpy as np
 
-from endo_pose_nav.frontend.factors import BLACK
-from endo_pose_nav.frontend.frontend import Frame
+from endo_pose_nav.config.parameters import EstimatorParameters
+from endo_pose_nav.frontend.frontend import View
 from endo_pose_nav.geometry.poses import Array
 
-_LAG = 0.2  # s for which the video may go on moving after the tracker has rightly stopped
-_PROOF = 0.1  # s for which it must then stand still
-_MOVED = 0.03  # mean change of a thumbnail's log brightness
-_PLAIN = 0.1  # its standard deviation, below which it is black and says nothing
-_NOTABLE = 0.15  # s: a driver that polls faster than its tracker repeats a pose for less
 
-
-class StallWatch:
+class StaleTrackerCheck:
     """A real sensor's noise never repeats, so a repeated pose is used only while the picture stands still too.
 
     One thread may take the samples while another takes the frames.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, parameters: EstimatorParameters) -> None:
+        self._video, self._lag, self._settling = parameters.video, parameters.lag.most_s, parameters.motion.settling_s
         self._reading, self._since, self._latest = b"", math.inf, -math.inf
         self._anchor: tuple[float, Array] = -math.inf, np.zeros(1)  # an early picture of the run, and its stamp
         self._still_in = math.nan  # the start of the run, while its picture stands still
 
     @property
-    def is_frozen(self) -> bool:
-        """Whether repeats have been refused for some time."""
-        return self._latest - self._since > _NOTABLE and self._still_in != self._since
+    def is_stale(self) -> bool:
+        """Whether repeats have been refused for longer than a driver that polls too fast would explain."""
+        return self._latest - self._since > self._settling / 2 and self._still_in != self._since
 
     def accepts(self, stamp: float, reading: bytes) -> bool:
         """Take the sensor's next pose, as the driver sent it."""
@@ -40,17 +34,16 @@ class StallWatch:
             self._reading, self._since = reading, stamp
         return is_new or self._still_in == self._since
 
-    def look(self, frame: Frame) -> None:
-        """Take the next frame."""
-        since = self._since
-        if self._latest <= since or frame.stamp < since + _LAG:
+    def add(self, view: View) -> None:
+        """Take the next frame. The video may go on moving for a lag after the tracker has rightly stopped."""
+        since, now = self._since, view.frame.stamp
+        if self._latest <= since or now < since + self._lag:
             return
-        logs = np.log(cv2.resize(frame.image, (14, 14), interpolation=cv2.INTER_AREA).mean(axis=2) + BLACK)
-        logs -= logs.mean()
-        if logs.std() < _PLAIN:
+        logs = view.thumbnail - view.thumbnail.mean()
+        if logs.std() < 2 * self._video.least_contrast:  # it is black, and says nothing
             return
         stamp, anchor = self._anchor
-        if stamp < since + _LAG:
-            self._anchor = frame.stamp, logs
-        elif frame.stamp > stamp + _PROOF:
-            self._still_in = since if np.abs(logs - anchor).mean() < _MOVED else math.nan
+        if stamp < since + self._lag:
+            self._anchor = now, logs
+        elif now > since + self._settling:
+            self._still_in = since if np.abs(logs - anchor).mean() < 3 * self._video.still_contrast else math.nan

@@ -30,8 +30,9 @@ def calibration_text(camera: Camera, name: str) -> str:
     return yaml.safe_dump(tree, sort_keys=False, default_flow_style=None)
 
 
-def read_calibration(path: Path) -> Camera:
+def read_calibration(file: str | Path) -> Camera:
     """The camera in a YAML file from ROS's camera_calibration or OpenCV's calibration sample."""
+    path = Path(file).expanduser()
     # OpenCV's dialect differs from YAML in its first line and its tag.
     text = read_text(path, "calibration").replace("%YAML:", "#").replace("!!opencv-matrix", "")
     fields = parse_yaml(text, str(path))

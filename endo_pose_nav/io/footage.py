@@ -45,7 +45,7 @@ class Footage:
     def __init__(self, path: Path, config: Config) -> None:
         self.path, self._config = existing(path, "footage", folder_too=True), config
         calibration = config.camera.calibration_file
-        self._camera = read_calibration(Path(calibration).expanduser()) if calibration else None
+        self._camera = read_calibration(calibration) if calibration else None
         entries = [p for p in path.iterdir() if not p.name.startswith(".")] if path.is_dir() else [path]
         self.files = in_order(p for p in entries if p.suffix.lower() in _IMAGES and p.is_file())
         if any(p.suffix.lower() in SUFFIXES for p in entries):

@@ -6,6 +6,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image
 
 from endo_pose_nav.geometry.poses import Array
@@ -50,6 +51,19 @@ def decode_image(message: Any, enough: float = np.inf) -> Array:
         return _raw(message, data) if hasattr(message, "encoding") else from_jpeg(data, enough)
     except cv2.error as error:
         raise BadMessageError(f"OpenCV cannot decode its {len(data)} bytes: {error.err}.") from None
+
+
+def as_rgb(image: ArrayLike, *, rgb: bool = False) -> Array:
+    """A copy of a caller's 8-bit grey, BGR or BGRA image as RGB. With `rgb`, its channels are in that order already."""
+    pixels = np.asarray(image)
+    channels = 1 if pixels.ndim == 2 else pixels.shape[2] if pixels.ndim == 3 else 0
+    if pixels.dtype != np.uint8 or channels not in (1, 3, 4) or not pixels.size:
+        raise BadMessageError(
+            f"An image is uint8, height by width by 1, 3 or 4, but this one is {pixels.dtype} of shape {pixels.shape}."
+        )
+    refuse_huge(*pixels.shape[:2])
+    conversion = _ENCODINGS["mono8" if channels == 1 else f"{'rgb' if rgb else 'bgr'}{'a' * (channels - 3)}8"][2]
+    return pixels.copy() if conversion is None else cv2.cvtColor(pixels, conversion)
 
 
 def from_jpeg(data: Array, enough: float = np.inf, *, upright: bool = False) -> Array:

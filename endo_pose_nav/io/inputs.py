@@ -2,18 +2,15 @@
 
 import math
 from concurrent.futures import Executor, Future
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from endo_pose_nav.config.settings import Config
-from endo_pose_nav.frontend.frontend import Frame
-from endo_pose_nav.geometry.camera import Camera
+from endo_pose_nav.geometry.camera import Camera, Frame
 from endo_pose_nav.geometry.frames import FrameTree, MissingTransformError
 from endo_pose_nav.geometry.orientation import Orientation
 from endo_pose_nav.geometry.poses import MM, Array, from_row
-from endo_pose_nav.geometry.roll import RollRemover
 from endo_pose_nav.io import messages
 from endo_pose_nav.io.calibration import read_calibration
 from endo_pose_nav.io.images import decode_image
@@ -37,30 +34,35 @@ class CameraInput:
         file = config.camera.calibration_file
         self._from_file = bool(file)
         self._orientation = Orientation(config.camera.mirrored, config.camera.quarter_turns)
-        self._published: Camera | None = read_calibration(Path(file).expanduser()) if file else None
+        self.published: Camera | None = read_calibration(file) if file else None  # of the video as it comes
         self._enough = math.inf if full_size else max(256, 4 * config.align.grid)  # pixels along a frame's shorter side
 
     @property
     def camera(self) -> Camera | None:
         """That of the frames, which are neither mirrored nor turned."""
-        return self._published and self._orientation.undone_in(self._published)
+        return self.published and self._orientation.undone_in(self.published)
 
     def on_camera_info(self, message: Any) -> None:
         """Take a CameraInfo."""
         if not self._from_file:
-            self._published = messages.camera_of(message)
+            self.published = messages.camera_of(message)
 
     def ahead(self, message: Any, executor: Executor) -> Any:
         """What stands for an image message while it is decoded in another thread."""
         return _Decoding(message.header, executor.submit(decode_image, message, self._enough))
 
+    def pixels(self, message: Any) -> Array:
+        """The RGB image as it was published, but for its size."""
+        return message.pixels.result() if isinstance(message, _Decoding) else decode_image(message, self._enough)
+
     def frame(self, message: Any) -> Frame:
         """Decode an image message. Video that was scaled since its calibration gets a scaled calibration."""
-        if (camera := self._published) is None:
+        if (camera := self.published) is None:
             raise BadMessageError("It came before any calibration.")
-        image = message.pixels.result() if isinstance(message, _Decoding) else decode_image(message, self._enough)
-        camera = self._orientation.undone_in(camera.for_image(image.shape[1], image.shape[0]))
-        return Frame(messages.stamp_of(message), self._orientation.undone(image), camera)
+        image = self.pixels(message)
+        return self._orientation.upright(
+            Frame(messages.stamp_of(message), image, camera.for_image(*image.shape[1::-1]))
+        )
 
 
 class TrackerInput:
@@ -75,7 +77,6 @@ class TrackerInput:
         }
         self._configured = {key: from_row(row) for key, row in config.transforms if row}
         self._on_topic, self._unit = -math.inf, MM if config.tracker.units == "mm" else 1.0
-        self._untwister = None if config.tracker.measures_roll else RollRemover()
         self.reading = b""  # the latest sample, as the driver sent it
         self.is_on_tf = False
         self._seen: set[str] = set()  # the sensors on tf, the reference among them
@@ -144,7 +145,7 @@ class TrackerInput:
         if (reading := _bytes(sent)) == _IDENTITY:
             raise BadMessageError(_UNSEEN)
         self.reading = reading
-        return self._untwister.next(tracker_from_sensor) if self._untwister else tracker_from_sensor
+        return tracker_from_sensor
 
 
 def _bytes(pose: Array) -> bytes:

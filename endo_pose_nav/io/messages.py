@@ -41,10 +41,8 @@ def pose_of(message: Any, unit: float = 1.0) -> Array:
 
 def camera_of(info: Any) -> Camera:
     """The camera of the published image, which binning and a region of interest make smaller than the sensor."""
-    k = [float(v) for v in info.k]
-    model, distortion = info.distortion_model or "plumb_bob", tuple(float(v) for v in info.d)
     try:
-        camera = Camera(info.width, info.height, k[0], k[4], k[2], k[5], model, distortion)
+        camera = Camera.from_matrix(info.k, info.d, (info.width, info.height), info.distortion_model or "plumb_bob")
         if info.roi.width and info.roi.height:
             camera = camera.cropped(info.roi.x_offset, info.roi.y_offset, info.roi.width, info.roi.height)
         return camera.resized(camera.width // max(info.binning_x, 1), camera.height // max(info.binning_y, 1))

@@ -9,6 +9,13 @@ from endo_pose_nav.support.errors import BadMessageError
 CLOCK_JUMP = 1.0  # s: a stamp further out of line than this is wild, or the clock has jumped
 
 
+def as_stamp(seconds: float) -> float:
+    """A caller's stamp, which must be one."""
+    if not abs(seconds) < 2**32:
+        raise BadMessageError(f"A stamp is a finite number of seconds, but this one is {seconds}.")
+    return float(seconds)
+
+
 class StampGuard:
     """Tells one wild stamp, which is dropped, from a clock that has jumped, which the next message confirms."""
 

@@ -1,6 +1,5 @@
 """From the drivers' messages to tracker samples and frames, with the count of all that was wrong on the way."""
 
-import copy
 import logging
 import math
 import time
@@ -11,9 +10,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from endo_pose_nav.config.settings import Config
-from endo_pose_nav.frontend.frontend import Frame
 from endo_pose_nav.geometry.frames import MissingTransformError
 from endo_pose_nav.geometry.poses import Array
+from endo_pose_nav.integrity.reasons import Code, Reason
 from endo_pose_nav.io.bags import Bag
 from endo_pose_nav.io.inputs import CameraInput, TrackerInput
 from endo_pose_nav.io.messages import stamp_of
@@ -31,28 +30,24 @@ _log = logging.getLogger(__name__)
 class Synchronizer:
     """Takes messages of rclpy or of `rosbags`, each with its time of arrival on a steady clock.
 
-    A subclass says what becomes of the samples. `decoded` may run in a thread of its own; the messages come in on one
-    other thread.
+    A subclass says what becomes of the samples. The messages come in on one thread, and the images that are due may be
+    decoded in another.
     """
 
     def __init__(self, config: Config, patience: float = CAUSAL_PATIENCE, *, full_size: bool = False) -> None:
         """A frame waits `patience` for a tracker that is late but not silent."""
         self.config, self._patience = config, patience
-        self._calibration = CameraInput(config, full_size=full_size)
-        self._begin()
-
-    def _begin(self) -> None:
         self.counts: Counter[str] = Counter()  # of messages, by role
         self.skipped: Counter[str] = Counter()
         self.complaints: dict[str, str] = {}  # the latest reason for skipping
-        self.camera, self.tracker = copy.copy(self._calibration), TrackerInput(self.config)
+        self.camera, self.tracker = CameraInput(config, full_size=full_size), TrackerInput(config)
         self._guards = {"image": StampGuard(), "tracker": StampGuard()}
         self._waiting: deque[tuple[float, Any]] = deque(maxlen=_MOST_WAITING)
         self._no_transform, self._sampled = "", -math.inf
         self._warned: dict[str, float] = {}
 
-    def on_sample(self, stamp: float, tracker_from_sensor: Array) -> bool:
-        """Take a sample, and say whether it is the newest."""
+    def on_sample(self, stamp: float, tracker_from_sensor: Array) -> None:
+        """Take a sample."""
         raise NotImplementedError
 
     def on_clock_jump(self) -> None:
@@ -89,31 +84,24 @@ class Synchronizer:
                     yield ahead.popleft()
             yield from ahead
 
-    def decoded(self, message: Any) -> Frame | None:
-        """The frame of an image that is due, if it can be read."""
-        if self.camera.camera:
-            with self.skipping("image"):
-                return self.camera.frame(message)
-        return None
-
     @property
     def frames_lost(self) -> int:
         """How many frames never arrived, to judge by the stamps of those that did."""
         return self._guards["image"].missed
 
-    def receive(self, role: str, message: Any, received: float) -> bool:
-        """Take a message in one of the roles of `recording.topics`. True if it brought a newer tracker sample."""
+    def receive(self, role: str, message: Any, received: float) -> None:
+        """Take a message in one of the roles of `io.topics`."""
         if role in ("tf", "tf_static"):
-            return self._on_tf(message, received, static=role == "tf_static")
+            self._on_tf(message, received, static=role == "tf_static")
+            return
         self.counts[role] += 1
         with self.skipping(role):
             if role == "tracker":
-                return self._on_sample(stamp_of(message), self.tracker.on_pose(message), received)
-            if role == "image":
+                self._on_sample(stamp_of(message), self.tracker.on_pose(message), received)
+            elif role == "image":
                 self._on_image(message, received)
             else:
                 self.camera.on_camera_info(message)
-        return False
 
     def due(self, now: float) -> Iterator[Any]:
         """The images that the tracker has reached, or that have waited long enough for it."""
@@ -125,21 +113,22 @@ class Synchronizer:
                 return
             yield self._waiting.popleft()[1]
 
-    def missing(self) -> str:
-        """The first thing needed that has not come, or nothing."""
+    def missing(self) -> Reason | None:
+        """The first thing needed that has not come, if any."""
         topics = self.config.topics
         if self._no_transform:
-            return self._no_transform
+            return Reason(Code.NO_TRANSFORM, self._no_transform)
         if self._sampled == -math.inf:
             frames = self.config.frames.prefixed()
             why = self.complaints.get("tracker") or self.complaints.get("tf") or self.tracker.tf_summary()
-            return f"No tracker pose on {topics.tracker}, nor as tf {frames.tracker} -> {frames.sensor}. {why}"
+            links = f"{frames.tracker} -> {frames.sensor}"
+            return Reason(Code.NO_TRACKER, f"No tracker pose on {topics.tracker}, nor as tf {links}. {why}")
         if not self.counts["image"]:
-            return f"No video on {topics.image} or {topics.image}/compressed."
+            return Reason(Code.NO_VIDEO, f"No video on {topics.image} or {topics.image}/compressed.")
         if not self.camera.camera:
             why = self.complaints.get("camera_info", "Publish it, or set camera.calibration_file.")
-            return f"No calibration on {topics.camera_info}. {why}"
-        return ""
+            return Reason(Code.NO_CALIBRATION, f"No calibration on {topics.camera_info}. {why}")
+        return None
 
     @contextmanager
     def skipping(self, source: str) -> Iterator[None]:
@@ -152,13 +141,9 @@ class Synchronizer:
         except BadMessageError as error:
             self.skipped[source] += 1
             self.complaints[source] = str(error)
-            self.warn(source, f"Skipped a message ({source}, {self.skipped[source]} so far). {error}")
-
-    def warn(self, subject: str, text: str) -> None:
-        """Unless there has just been a warning on that subject."""
-        if time.monotonic() - self._warned.get(subject, -math.inf) > _QUIET:
-            self._warned[subject] = time.monotonic()
-            _log.warning(text)
+            if time.monotonic() - self._warned.get(source, -math.inf) > _QUIET:
+                self._warned[source] = time.monotonic()
+                _log.warning("Skipped a message (%s, %d so far). %s", source, self.skipped[source], error)
 
     def _on_image(self, message: Any, received: float) -> None:
         stamp, before = stamp_of(message), self._guards["image"].newest
@@ -166,20 +151,17 @@ class Synchronizer:
             raise BadMessageError(f"Its stamp, {stamp:.3f}, is no later than the one before.")
         self._waiting.append((received, message))
 
-    def _on_tf(self, message: Any, received: float, *, static: bool) -> bool:
-        is_new = False
+    def _on_tf(self, message: Any, received: float, *, static: bool) -> None:
         for link in sorted(message.transforms, key=self.tracker.is_sensor_link):  # the sensor's needs the others
             with self.skipping("tf"):
                 if (pose := self.tracker.on_transform(link, static=static)) is not None:
                     self.counts["tracker"] += 1
-                    is_new |= self._on_sample(stamp_of(link), pose, received)
-        return is_new
+                    self._on_sample(stamp_of(link), pose, received)
 
-    def _on_sample(self, stamp: float, tracker_from_sensor: Array, received: float) -> bool:
+    def _on_sample(self, stamp: float, tracker_from_sensor: Array, received: float) -> None:
         self._check_stamp("tracker", stamp, received)
-        is_newest = self.on_sample(stamp, tracker_from_sensor)
+        self.on_sample(stamp, tracker_from_sensor)
         self._no_transform, self._sampled = "", received
-        return is_newest
 
     def _check_stamp(self, source: str, stamp: float, received: float) -> bool:
         """Start afresh if the clock has jumped back, as a looped bag's does, and say so."""

@@ -3,8 +3,10 @@
 from collections.abc import Callable
 
 from endo_pose_nav.config.settings import Config
-from endo_pose_nav.geometry.poses import Array
+from endo_pose_nav.geometry.poses import MM, Array
 from endo_pose_nav.support.errors import NavError
+
+VIEW_MARGIN = 1 * MM  # DaAPNet is trained on virtual views from at least so far off the wall
 
 Arrays = dict[str, Array]
 Inference = Callable[[str, Arrays], Arrays]  # as `runtime.Runtime.answer`

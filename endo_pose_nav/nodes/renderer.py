@@ -16,8 +16,7 @@ from visualization_msgs.msg import Marker, MarkerArray
 from endo_pose_nav.airway.renderer import Renderer
 from endo_pose_nav.airway.tree import tree_of
 from endo_pose_nav.config.settings import TARGET
-from endo_pose_nav.frontend.frontend import Frame
-from endo_pose_nav.geometry.camera import Camera
+from endo_pose_nav.geometry.camera import Camera, Frame
 from endo_pose_nav.geometry.pose_buffer import PoseBuffer
 from endo_pose_nav.geometry.poses import Array
 from endo_pose_nav.guidance.overlay import marked

@@ -8,17 +8,14 @@ from tqdm import tqdm
 from endo_pose_nav.airway.loading import load_surface
 from endo_pose_nav.airway.scene import Scene
 from endo_pose_nav.config.settings import Config
-from endo_pose_nav.estimation.smoother import Moment, RtsSmoother
 from endo_pose_nav.io.bags import Bag, read_bag
 from endo_pose_nav.io.topics import describe_topics, input_topics
-from endo_pose_nav.navigator import Navigator, Result
-from endo_pose_nav.networks.inference import local_networks
+from endo_pose_nav.navigator import Navigator
+from endo_pose_nav.pipeline.feed import Feed, Result
+from endo_pose_nav.pipeline.smoothing import smoothed
 from endo_pose_nav.reports.report import Report
 from endo_pose_nav.reports.results import Summary, write_results
 from endo_pose_nav.support.errors import NavError
-
-_FUTURE = 450  # frames that smoothing sees ahead, at least
-_PICTURES = 30  # of so many frames that wait for it, one keeps its picture for the report
 
 Watcher = Callable[[Iterator[Result], int], Iterable[Result]]
 
@@ -41,44 +38,24 @@ def replay(
         raise NavError("--smooth joins frames that --single-frame keeps apart. Leave out one of them.")
     with read_bag(bag_path) as bag:
         frames = bag.count([input_topics(bag, config)["image"]])
-        scene, ask = Scene(load_surface(config.airway), greedy=greedy), local_networks(config)
-        navigator = Navigator(scene, config, ask=ask)
-        navigator.warm_up()
-        results = watch(run(bag, navigator), frames)
-        results = _smoothed(results) if smooth else results
-        return write_results(results, Report(navigator, ask), config, out, str(bag_path), navigator.skipped)
+        with Navigator(Scene(load_surface(config.airway), greedy=greedy), settings=config) as navigator:
+            results = watch(run(bag, feed := Feed(navigator)), frames)
+            results = smoothed(results, navigator) if smooth else results
+            report = Report(navigator.scene, navigator.wall, config, navigator.inference)
+            return write_results(results, report, config, out, str(bag_path), feed.skipped)
 
 
-def run(bag: Bag, navigator: Navigator) -> Iterator[Result]:
+def run(bag: Bag, feed: Feed) -> Iterator[Result]:
     """A result for each frame. It is an error if no frame that can be read gets a pose."""
     read, useful, reason = False, False, ""
-    for result in map(navigator.process, navigator.fed(bag)):
+    for result in map(feed.process, feed.fed(bag)):
         if result.frame:
             read, useful, reason = True, useful or result.estimate.pose is not None, result.estimate.reason
         yield result
     if useful:
         return
-    if not navigator.counts["image"] or (not read and not navigator.missing()):
-        raise NavError(f"No image in {bag.path} is usable. The last: {navigator.complaints.get('image')}")
-    if missing := navigator.missing():
-        raise NavError(f"{missing} The bag has {describe_topics(bag)}.")
+    if not feed.counts["image"] or (not read and not feed.missing()):
+        raise NavError(f"No image in {bag.path} is usable. The last: {feed.complaints.get('image')}")
+    if missing := feed.missing():
+        raise NavError(f"{missing.words or missing.code.value} The bag has {describe_topics(bag)}.")
     raise NavError(f"No frame in {bag.path} has a pose: {reason}.")
-
-
-def _smoothed(results: Iterable[Result]) -> Iterator[Result]:
-    """The same frames, with estimates that use their future too."""
-    hindsight, waiting = RtsSmoother(), list[Result]()
-
-    def released(count: int) -> Iterator[Result]:
-        estimates = hindsight.revised([Moment(r.estimate, r.belief) for r in waiting if r.belief], count)
-        yield from map(Result, estimates, (r.frame for r in waiting))
-        del waiting[:count]
-
-    for n, result in enumerate(results):
-        if waiting and result.estimate.stamp <= waiting[-1].estimate.stamp:  # the bag has looped
-            yield from released(len(waiting))
-            hindsight = RtsSmoother()
-        waiting.append(result._replace(frame=None) if n % _PICTURES else result)
-        if len(waiting) == 2 * _FUTURE:
-            yield from released(_FUTURE)
-    yield from released(len(waiting))

@@ -7,16 +7,16 @@ import cv2
 import numpy as np
 
 from endo_pose_nav.airway.renderer import Renderer
+from endo_pose_nav.airway.scene import Scene
 from endo_pose_nav.airway.tree import tree_of
+from endo_pose_nav.config.settings import Config
 from endo_pose_nav.frontend.field_of_view import FieldOfViewFinder
-from endo_pose_nav.frontend.frontend import Frame, Sight
 from endo_pose_nav.frontend.networks import NetworkFrontend
-from endo_pose_nav.geometry.camera import Camera
+from endo_pose_nav.geometry.camera import Camera, Frame
 from endo_pose_nav.geometry.poses import Array
 from endo_pose_nav.guidance.guide import Guide
 from endo_pose_nav.guidance.overlay import marked
 from endo_pose_nav.integrity.estimate import Estimate, State
-from endo_pose_nav.navigator import Navigator, Result
 from endo_pose_nav.networks.inference import Inference
 from endo_pose_nav.reports import pages
 from endo_pose_nav.reports.airway_chart import airway_chart
@@ -46,18 +46,17 @@ class EvenSample(Generic[_Item]):
 class Report:
     """Collects what the page shows while a run goes by."""
 
-    def __init__(self, navigator: Navigator, ask: Inference | None) -> None:
-        """The views are of the localizer's wall, since a second structure for casting rays would take much memory."""
-        self._scene, self._wall = navigator.scene, navigator.localizer.wall
-        self.guide = Guide(self._scene, tree_of(self._scene), navigator.config.guidance)
-        self._advisor = NetworkFrontend(self._wall, navigator.config.cues, ask)
+    def __init__(self, scene: Scene, wall: Scene, config: Config, inference: Inference | None) -> None:
+        """The views are of the navigator's wall, since a second structure for casting rays would take much memory."""
+        self._scene, self._wall = scene, wall
+        self.guide = Guide(self._scene, tree_of(self._scene), config.guidance)
+        self._networks = NetworkFrontend(self._wall, config.cues, inference)
         self._estimates: EvenSample[Estimate] = EvenSample(4000)
         self._views: EvenSample[tuple[Estimate, Camera, Array]] = EvenSample(12)
         self.reasons: Counter[str] = Counter()
 
-    def add(self, result: Result) -> None:
-        """Take the next frame's result."""
-        estimate, frame, _ = result
+    def add(self, estimate: Estimate, frame: Frame | None) -> None:
+        """Take the next frame's estimate, and the frame if it could be read."""
         if self._estimates.wants_next():
             self._estimates.items.append(estimate)
         if estimate.reason and (estimate.reason in self.reasons or len(self.reasons) < 100):
@@ -126,18 +125,18 @@ class Report:
             shown = marked(real, camera, estimate.pose, self.guide) if guided and estimate.pose is not None else real
             images = {"real": shown} | {n: renderers[camera].render(p).image for n, p in poses.items() if p is not None}
             if (field := fields[camera]) is not None and estimate.pose is not None:
-                images |= self._insights(Sight(Frame(estimate.stamp, real, camera), field), estimate.pose)
+                images |= self._network_images(Frame(estimate.stamp, real, camera), field, estimate.pose)
             encoded = {name: pages.jpeg(image) for name, image in images.items()}
             time = estimate.stamp - self._estimates.items[0].stamp
             where = None if estimate.pose is None else self.guide.at(estimate.pose)
             views.append({"time": time, "where": where, "estimate": estimate, "images": encoded})
         return views
 
-    def _insights(self, sight: Sight, pose: Array) -> dict[str, Array]:
-        images, camera = {}, sight.frame.camera
-        if depth := self._advisor.depth(sight):
+    def _network_images(self, frame: Frame, field: Array, pose: Array) -> dict[str, Array]:
+        images, camera = {}, frame.camera
+        if depth := self._networks.depth(frame, field):
             images["PRISM's depth"] = coloured_depth(depth.window.spread(depth.cells, camera))
-        if proposal := self._advisor.proposal(sight, pose, 1):
+        if proposal := self._networks.proposal(frame, field, pose, 1):
             real = coloured_attention(proposal.pictures[1:], proposal.masks[1:])
             images["DaAPNet's attention"] = proposal.window.spread(real, camera, 0)
         return images

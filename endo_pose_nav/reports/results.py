@@ -9,11 +9,11 @@ from pathlib import Path
 
 from endo_pose_nav.config.settings import WRITTEN_BY_US, Config
 from endo_pose_nav.evaluation.evaluate import evaluation_of
+from endo_pose_nav.geometry.camera import Frame
 from endo_pose_nav.geometry.poses import MM
 from endo_pose_nav.guidance.guide import Guidance
 from endo_pose_nav.integrity.estimate import Estimate, State
 from endo_pose_nav.io.trajectories import TUM_HEADER, tum_line
-from endo_pose_nav.navigator import Result
 from endo_pose_nav.reports.report import Report
 from endo_pose_nav.support.errors import NavError
 from endo_pose_nav.support.files import staged
@@ -45,7 +45,7 @@ class Summary:
 
 
 def write_results(
-    results: Iterable[Result],
+    results: Iterable[tuple[Estimate, Frame | None]],
     report: Report,
     config: Config,
     out: Path,
@@ -65,15 +65,14 @@ def write_results(
         tracker.write(TUM_HEADER)
         table = csv.writer(frames)
         table.writerow(_COLUMNS)
-        for result in results:
-            estimate = result.estimate
+        for estimate, frame in results:
             for file, pose in ((refined, estimate.pose), (tracker, estimate.tracked)):
                 if pose is not None:
                     file.write(tum_line(estimate.stamp, pose))
             row = _row(estimate) + ([] if estimate.pose is None else _guidance(report.guide.at(estimate.pose)))
             table.writerow(row + [""] * (len(_COLUMNS) - len(row)))
             summary.states[estimate.state] += 1
-            report.add(result)
+            report.add(estimate, frame)
         summary.reason = max(report.reasons, key=report.reasons.__getitem__, default="")
         texts = {"config.yaml": config.to_yaml(), "report.html": report.html(title, str(summary)), **(more or {})}
         for name, text in texts.items():

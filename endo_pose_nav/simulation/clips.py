@@ -11,6 +11,7 @@ from endo_pose_nav.airway.surface import Surface
 from endo_pose_nav.config.settings import AirwayConfig
 from endo_pose_nav.geometry.poses import DEG, MM, Array, inverse, retract
 from endo_pose_nav.geometry.window import Window
+from endo_pose_nav.networks.inference import VIEW_MARGIN
 from endo_pose_nav.simulation.appearance import random_camera, training_appearance
 from endo_pose_nav.simulation.motion import Drive
 from endo_pose_nav.simulation.obstructions import Obstruction
@@ -20,7 +21,6 @@ from endo_pose_nav.simulation.scope import Scope
 
 _PER_SCOPE, _PER_DRIVE = 15, 60  # clips
 _DRIVE_SECONDS = 50
-_WALL_MARGIN = 1 * MM
 _OBSTRUCTED = 0.1
 # For each virtual view: the frame that it is near, and how far off it is in its own axes. The first two are a
 # tracker's error. The others are what is left of that after a correction or two.
@@ -78,7 +78,7 @@ def _takes(wall: Scene, rng: np.random.Generator) -> Iterator[Array]:
 
 def _inside(scene: Scene, poses: list[Array]) -> Array:
     inside = np.array(poses)
-    inside[:, :3, 3] = scene.pushed_inside(inside[:, :3, 3], _WALL_MARGIN)
+    inside[:, :3, 3] = scene.pushed_inside(inside[:, :3, 3], VIEW_MARGIN)
     return inside
 
 

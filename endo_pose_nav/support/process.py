@@ -3,8 +3,10 @@
 import os
 import signal
 import sys
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ContextDecorator, contextmanager
+from typing import Any
 
 from endo_pose_nav.support.errors import NavError, one_line
 
@@ -25,11 +27,46 @@ def exit_on_user_error() -> Iterator[None]:
 def use_one_thread() -> None:
     """Our arrays are so small that the libraries' thread pools only take time from the other nodes."""
     import cv2
-    import scipy.linalg  # noqa: F401 - brings the BLAS that Numba calls, which must be loaded to be limited
-    from threadpoolctl import threadpool_limits
 
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # for PyTorch, if it is imported later
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(1)
     cv2.setNumThreads(1)
-    threadpool_limits(1, "blas")
+    _blas().limit(limits=1)
+
+
+class _OneBlasThread(ContextDecorator):
+    """The same for BLAS alone, in someone else's program: the limit holds only while a thread is inside."""
+
+    def __init__(self) -> None:
+        self._lock, self._inside = threading.Lock(), 0
+        self._libraries: list[Any] = []
+        self._limits: list[int] = []
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._inside += 1
+            if self._inside == 1:
+                self._libraries = self._libraries or _blas().lib_controllers
+                self._limits = [library.num_threads for library in self._libraries]
+                self._set([1] * len(self._limits))
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                self._set(self._limits)
+
+    def _set(self, limits: list[int]) -> None:
+        for library, limit in zip(self._libraries, limits, strict=True):
+            library.set_num_threads(limit)
+
+
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401 - brings the BLAS that Numba calls, which must be loaded to be limited
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+one_blas_thread = _OneBlasThread()

@@ -13,7 +13,7 @@ from rigs import SAME, five_dof, frozen, on, posed, raw, renamed, rigs, spoilt
 
 from endo_pose_nav.airway.loading import load_surface
 from endo_pose_nav.airway.scene import Scene
-from endo_pose_nav.frontend.frontend import Frame
+from endo_pose_nav.geometry.camera import Frame
 from endo_pose_nav.geometry.orientation import Orientation
 from endo_pose_nav.geometry.poses import DEG, MM, local_coordinates, retract, rigid
 from endo_pose_nav.integrity.estimate import State

@@ -4,43 +4,53 @@ import math
 
 from sensor_msgs.msg import CameraInfo, Image
 
-from endo_pose_nav.estimation.localizer import Localizer
+from endo_pose_nav.frontend.frontend import Observation
+from endo_pose_nav.frontend.networks import NetworkFrontend
+from endo_pose_nav.geometry.poses import Array
 from endo_pose_nav.integrity.estimate import Estimate, State
 from endo_pose_nav.nodes.common import conversions, topics
 from endo_pose_nav.nodes.common.lifecycle import ManagedNode
+from endo_pose_nav.nodes.common.worker import Worker
 from endo_pose_nav.reports.pictures import coloured_attention
 
 _ATTENTION_EVERY = 0.5  # s
 
 
 class DebugImages:
-    """Each is computed only while someone subscribes to it."""
+    """Each is computed only while someone subscribes to it.
 
-    def __init__(self, node: ManagedNode) -> None:
-        self._output, self._frame = node.config.output, node.config.frames.prefixed().refined
+    They have a thread and a network front end of their own, so that a subscriber changes no estimate.
+    """
+
+    def __init__(self, node: ManagedNode, networks: NetworkFrontend) -> None:
+        self._output, self._frame, self._networks = node.config.output, node.config.frames.prefixed().refined, networks
         self._depth = node.publisher(Image, f"{topics.DEPTH}/image")
         self._info = node.publisher(CameraInfo, f"{topics.DEPTH}/camera_info")
         self._attention = node.publisher(Image, topics.ATTENTION)
         self._attended = -math.inf
+        self.worker = Worker("debug", lambda job: job(), backlog=2)
+        node.at_stop(self.worker.close)
 
-    def publish(self, localizer: Localizer, estimate: Estimate) -> None:
-        """For the frame that the localizer has just taken. Only a confirmed pose gives the depth a scale to trust."""
-        (sight, depth), advisor = localizer.latest, localizer.advisor
-        if sight is None or estimate.pose is None or sight.frame.stamp != estimate.stamp:
+    def put(self, observation: Observation | None, estimate: Estimate) -> None:
+        """Take a frame with its estimate. Only a confirmed pose gives the depth a scale to trust."""
+        if observation is None or estimate.pose is None or observation.view.frame.stamp != estimate.stamp:
             return
-        head = conversions.header(estimate.stamp, self._frame)
-        wanted = self._depth.get_subscription_count() or self._info.get_subscription_count()
-        if (
-            wanted
-            and depth
-            and estimate.state is State.TRACKING
-            and (scaled := advisor.in_metres(depth, estimate.pose))
-        ):
-            camera = sight.frame.camera.fitted(self._output.view_size)
-            self._depth.publish(conversions.image_message(head, scaled.window.spread(scaled.cells, camera)))
-            self._info.publish(conversions.camera_message(head, camera))
+        pose, is_wanted = estimate.pose, self._depth.get_subscription_count() or self._info.get_subscription_count()
+        if is_wanted and observation.depth and estimate.state is State.TRACKING:
+            self.worker.put(lambda: self._publish_depth(observation, pose))
         if self._attention.get_subscription_count() and abs(estimate.stamp - self._attended) >= _ATTENTION_EVERY:
             self._attended = estimate.stamp
-            if proposal := advisor.proposal(sight, estimate.pose, 1):
-                picture = coloured_attention(proposal.pictures, proposal.masks)
-                self._attention.publish(conversions.image_message(head, picture))
+            self.worker.put(lambda: self._publish_attention(observation, pose))
+
+    def _publish_depth(self, observation: Observation, pose: Array) -> None:
+        frame = observation.view.frame
+        if scaled := observation.depth and self._networks.in_metres(observation.depth, pose):
+            head, camera = conversions.header(frame.stamp, self._frame), frame.camera.fitted(self._output.view_size)
+            self._depth.publish(conversions.image_message(head, scaled.window.spread(scaled.cells, camera)))
+            self._info.publish(conversions.camera_message(head, camera))
+
+    def _publish_attention(self, observation: Observation, pose: Array) -> None:
+        view = observation.view
+        if proposal := self._networks.proposal(view.frame, view.field, pose, 1):
+            head, picture = conversions.header(view.frame.stamp, self._frame), coloured_attention(*proposal[2:])
+            self._attention.publish(conversions.image_message(head, picture))

@@ -26,7 +26,7 @@ def unpacked(message: Any) -> Arrays:
 
 
 class InferenceClient:
-    """`ask` waits, so call it from other threads than the executor's."""
+    """`infer` waits, so call it from other threads than the executor's."""
 
     def __init__(self, node: Node) -> None:
         self.timeout = 0.0
@@ -35,12 +35,12 @@ class InferenceClient:
         self._probe: Any = None
         self._turn = threading.Lock()
 
-    def ask(self, query: str, given: Arrays) -> Arrays:
+    def infer(self, query: str, given: Arrays) -> Arrays:
         """After a failure it waits for nothing more until the node has been heard from, so a hung one costs no time."""
         with self._turn:
-            return self._ask(query, given)
+            return self._infer(query, given)
 
-    def _ask(self, query: str, given: Arrays) -> Arrays:
+    def _infer(self, query: str, given: Arrays) -> Arrays:
         if not self._client.service_is_ready():
             raise InferenceError("The inference node is not running, or not active.")
         if self._problem and not self._has_recovered():

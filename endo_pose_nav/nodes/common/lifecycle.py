@@ -25,12 +25,16 @@ class ManagedNode(LifecycleNode):
         self._refuse_impossible_transitions()
         self._while_active = ExitStack()
         self._idle = "unconfigured"  # why it is not working
+        self.connect()
         if self._settings["autostart"]:
             self._starting = True
             if self.trigger_configure() != TransitionCallbackReturn.SUCCESS:
                 raise NavError(self._idle)
             self.trigger_activate()
         self._starting = False
+
+    def connect(self) -> None:
+        """Make the clients and the services that last as long as the node."""
 
     def prepare(self) -> None:
         """Do all slow work for `self.config`."""

@@ -65,7 +65,10 @@ class _ToRos(logging.Handler):
         self._logger = node.get_logger()
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._logger.warning(record.getMessage())
+        if record.levelno >= logging.ERROR:  # rclpy wants a line of its own for each severity
+            self._logger.error(self.format(record))
+        else:
+            self._logger.warning(self.format(record))
 
 
 @contextmanager

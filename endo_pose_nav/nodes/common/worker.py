@@ -1,49 +1,58 @@
-"""A thread for the video, so that the tracker's samples never wait for it."""
+"""A thread with a short queue, so that the tracker's samples never wait for the video."""
 
+import logging
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-_BACKLOG = 4  # frames: enough to ride out a wide search; beyond it the oldest go, so the latency stays flat
+_log = logging.getLogger(__name__)
 
 
 class Worker:
-    """Works through items in order, and drops the oldest when it falls behind."""
+    """Works through items in order, and drops the oldest when it falls behind. A failure is logged, and costs one item."""
 
-    def __init__(self, work: Callable[[Any], None]) -> None:
+    def __init__(self, name: str, work: Callable[[Any], None], backlog: int) -> None:
         self.dropped = 0
         self.latencies: deque[float] = deque(maxlen=1000)  # s from `put` to the end of the work, for the latest items
-        self._items: deque[tuple[float, Any]] = deque(maxlen=_BACKLOG)
+        self._items: deque[tuple[float, Any]] = deque(maxlen=backlog)
         self._changed = threading.Condition()
         self._open = True
-        self._pool = ThreadPoolExecutor(1, "video")
-        self._job = self._pool.submit(self._run, work)
+        self._thread = threading.Thread(target=self._run, args=(work,), name=name, daemon=True)
+        self._thread.start()
 
     def put(self, item: Any) -> None:
-        """Queue an item. If the thread has failed, its exception is raised here."""
-        if self._job.done():
-            self._job.result()
+        """Queue an item."""
         with self._changed:
-            self.dropped += len(self._items) == _BACKLOG
+            self.dropped += len(self._items) == self._items.maxlen
             self._items.append((time.monotonic(), item))
             self._changed.notify()
+
+    def clear(self) -> None:
+        """Drop the items that wait."""
+        with self._changed:
+            self._items.clear()
 
     def close(self) -> None:
         """Finish the item in hand, and end."""
         with self._changed:
             self._open = False
             self._changed.notify()
-        self._pool.shutdown()
+        self._thread.join()
 
     def _run(self, work: Callable[[Any], None]) -> None:
+        failure = ""
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._items or not self._open)
                 if not self._open:
                     return
                 put, item = self._items.popleft()
-            work(item)
+            try:
+                work(item)
+            except Exception as error:
+                if repr(error) != failure:
+                    _log.exception("The %s thread has failed on one item, and goes on.", self._thread.name)
+                failure = repr(error)
             self.latencies.append(time.monotonic() - put)
