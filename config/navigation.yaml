@@ -50,7 +50,7 @@
     cues:
       shading: true
       depth: true            # PRISM: its depth beside the shading, and its motion in a tracker gap
-      daapnet: true          # its proposal as a start for the search, and its veto on a new confirmation
+      daapnet: true          # its proposal as one more start for the search
 
     networks:
       weights: ""            # a folder from `train`; a network that it lacks, or all if it is empty, is the shipped one

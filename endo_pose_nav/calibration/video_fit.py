@@ -63,7 +63,7 @@ def keyframes(navigator: Navigator, segment: Segment, frames: Iterable[Frame]) -
 
 
 def judged(ct_from_tracker: Array, seen: list[Keyframe], config: Config) -> tuple[Array, Array]:
-    """For each keyframe: the least mismatch near the registered pose, which is at most zero, and the pose that has it."""
+    """For each keyframe: the least mismatch near the registered pose, which is at most zero, and its pose."""
     parameters = config.changed({"estimator.search.starts": 13}).estimator
     priors = [ct_from_tracker @ keyframe.tracked for keyframe in seen]
     fits = [search(k.aligner, [], (p, 0.0, _PRIOR), parameters)[0] for k, p in zip(seen, priors, strict=True)]

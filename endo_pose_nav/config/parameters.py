@@ -76,9 +76,9 @@ class AlignerParameters(Group):
     overshoot: PositiveFloat = 1.3  # robust weights and the rays' aliasing make every step too short
     longest_step_mm: PositiveFloat = 3.0
     longest_step_deg: PositiveFloat = 8.0
-    probe: Share = 0.1  # the step along the weakest direction, as a share of the distance to the wall
+    probe: Share = 0.12  # the step along the weakest direction, as a share of the distance to the wall
     probe_samples: PositiveFloat = 40.0  # the independent samples that a difference in log misfit is worth
-    frame_noise: PositiveFloat = 0.2  # the variance added to each followed fit's, as a share of it
+    frame_noise: PositiveFloat = 0.7  # the variance added to each followed fit's, as a share of it
     flat_curvature: PositiveFloat = 0.02  # in log misfit: a flatter profile is mostly aliasing
 
 

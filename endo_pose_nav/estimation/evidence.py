@@ -27,9 +27,7 @@ FEATURES = [*_OWN, *(f"{name} worse" for name in _WORSE), "behind", "ahead", "ag
 _WIDEST_LEAD = 0.5  # in misfit, which a fit with no rival has
 
 
-def features(
-    fit: Fit, frame: Observation, usual: Array | None, rivals: Sequence[Fit], sizes: Sequence[float]
-) -> Array:
+def features(fit: Fit, frame: Observation, usual: Array | None, rivals: Sequence[Fit], sizes: Sequence[float]) -> Array:
     """`FEATURES`, given their running mean, the frame's fits at other places, and the last three's sizes."""
     own = [fit.misfit, math.sqrt(max(fit.curvature, 0)), math.log(fit.range / MM), 1 - frame.open, frame.strange]
     own += fit.agreement.tolist()
@@ -49,7 +47,7 @@ Linear = Annotated[dict[str, float], AfterValidator(_one_for_each_feature)]  # c
 
 
 class NoiseModel(Group):
-    """The error of a fit. It must not grow as the fit gets worse, or a filter that begins to slip would stop listening."""
+    """The error of a fit. It must not grow as the fit gets worse, or a slipping filter would stop listening."""
 
     scale: PositiveFloat  # of the aligner's standard deviations
     floor_mm: PositiveFloat  # the least error along each axis

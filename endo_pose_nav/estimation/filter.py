@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class Measurement(NamedTuple):
     noise: Array  # its covariance
 
     def discounted(self, inlier: float, frame_noise: float) -> "Measurement":
-        """As far as it counts, if it is an inlier with that probability. An outlier's error lasts, so the odds are squared."""
+        """With a followed fit's further noise, which grows as it becomes less likely to be an inlier."""
         return self._replace(noise=self.noise + frame_noise * np.eye(len(self.noise)) / max(inlier, 1e-3) ** 2)
 
 
@@ -94,9 +94,8 @@ class Filter:
     def posterior(self, lag_variance: float) -> tuple[Array, Array]:
         """The pose to publish, and its covariance along its own axes with all that the filter leaves out."""
         motion, own, same = self.motion, self.marginal[:6, :6], self.model.parameters.hypotheses.same
-        covariance = (
-            own + np.diag(at_least(own.diagonal(), self.floor)) + lag_variance * np.outer(*[motion.velocity] * 2)
-        )
+        covariance = own + np.diag(at_least(own.diagonal(), self.floor))
+        covariance += lag_variance * motion.velocity * motion.velocity[:, None]
         to_prior = local_coordinates(self.pose, motion.pose)
         if (size := np.square(to_prior / same).sum()) > 6 or motion.free.any():
             return self.pose, covariance
@@ -107,9 +106,8 @@ class Filter:
     def turn_to(self, pose: Array) -> float:
         """The squared angle from the prior's pose to that one, in the tracker's standard deviations."""
         return (
-            float(np.square(local_coordinates(self.motion.pose, pose)[3:] / DEG).sum())
-            / self.model.config.tracker.error_deg**2
-        )
+            math.hypot(*local_coordinates(self.motion.pose, pose)[3:]) / DEG / self.model.config.tracker.error_deg
+        ) ** 2
 
     def overlaps(self, other: "Filter") -> bool:
         """Whether two beliefs are one answer: nearly the same pose, or within two of their standard deviations."""
@@ -197,6 +195,6 @@ class Filter:
         return [replace(self, mean=self.mean + gain * a, covariance=covariance).predict(given) for a in likely]
 
 
-def at_least(variances: Array, floor: Array) -> Array:
+def at_least(variances: Any, floor: Any) -> Any:
     """What to add to variances so that they never fall below the floor, and hardly change far above it."""
     return floor**2 / (floor + variances)

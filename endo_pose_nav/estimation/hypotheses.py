@@ -122,7 +122,7 @@ class Hypotheses:
         for old, fit in zip(self.places, fits, strict=True):
             new = self.scored(old.name, old.filter, fit, fits, observation, dt)
             places.append(replace(new, log_weight=old.log_weight + novelty * new.log_weight))
-        # The airway is right as far as its best place fits. A look-alike stays alike for many views, so they count less.
+        # The airway is right as far as its best place fits. A look-alike stays alike for long, so views count less.
         best = max(-abs(h.worth.log_ratio) if h.filter.is_flipped else h.worth.log_ratio for h in places)
         after, _ = self._normalized(places, self.log_unfound)
         x, usual = after.places[0].features, after.places[0].features if self.usual is None else self.usual

@@ -81,6 +81,8 @@ class Frontend:
         """None if there is no factor. Beside the shading, depth comes at its own rate, since its errors last."""
         config, stamp, parameters = self._config, view.frame.stamp, self._config.estimator.aligner
         shading = depth = None
+        if not config.align.enabled:
+            return None
         if config.cues.shading:
             shading = shading_factor(view.cells, view.pyramid, partial(self.occlusion.hidden, stamp), parameters)
         if not shading or round((stamp - self._depth_at) * config.networks.depth_rate_hz, 1) >= 1:
@@ -91,3 +93,9 @@ class Frontend:
             if factors
             else None
         )
+
+    def cues(self, of_searches: frozenset[str]) -> tuple[str, ...]:
+        """Those in use, given the networks that answered the latest search. Both are down if either is."""
+        answered = self._networks.answered | (frozenset() if self._networks.problem else of_searches)
+        shading = self._config.cues.shading and self._config.align.enabled
+        return ("shading",) * shading + tuple(cue for cue in ("depth", "daapnet") if cue in answered)

@@ -77,7 +77,7 @@ def _inserted(stamps: Array, poses: Array, first: int, row: int, stamp: float, p
 def _motion(
     stamps: Array, poses: Array, stamp: float, reach: float, smoothing: float, pose: Array, velocity: Array
 ) -> tuple[float, float]:
-    """Fills in the pose and the velocity, and gives `Interpolation`'s other two. The noise is zero if there is no pose."""
+    """Fills in the pose and the velocity, and gives `Interpolation`'s other two. Without a pose the noise is 0."""
     first, last = np.searchsorted(stamps, stamp - 2 * _HOLE), np.searchsorted(stamps, stamp + 2 * _HOLE)
     if first == last:
         return 0.0, 0.0

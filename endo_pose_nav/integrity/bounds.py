@@ -33,7 +33,7 @@ class Alternative(NamedTuple):
 
 
 def dominant(alternatives: Sequence[Alternative], risk: float) -> Alternative | None:
-    """The one that sets the bound, with the probability of all that are as wide; None if together they are under `risk`.
+    """The one that sets the bound, with the probability of all that are as wide; None if they sum to under `risk`.
 
     The widest are left out for as long as their probabilities sum to less than the risk.
     """

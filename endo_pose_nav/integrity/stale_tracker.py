@@ -34,10 +34,10 @@ class StaleTrackerCheck:
             self._reading, self._since = reading, stamp
         return is_new or self._still_in == self._since
 
-    def add(self, view: View) -> None:
+    def add(self, view: View | None) -> None:
         """Take the next frame. The video may go on moving for a lag after the tracker has rightly stopped."""
-        since, now = self._since, view.frame.stamp
-        if self._latest <= since or now < since + self._lag:
+        since = self._since
+        if view is None or self._latest <= since or (now := view.frame.stamp) < since + self._lag:
             return
         logs = view.thumbnail - view.thumbnail.mean()
         if logs.std() < 2 * self._video.least_contrast:  # it is black, and says nothing

@@ -13,6 +13,7 @@ from endo_pose_nav.geometry.poses import Array, separation, six
 from endo_pose_nav.integrity.reasons import Code
 
 _DARK = 30  # an 8-bit level
+_BLOWN_OUT = np.full(3, CLIPPED), np.full(3, 255)
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 
 
@@ -66,7 +67,7 @@ class VideoCheck:
 def picture_fault(view: View, parameters: VideoParameters) -> Code | None:
     """What is wrong with a picture on its own, if anything."""
     inside = view.pyramid.window.inside
-    if np.count_nonzero((view.cells.min(axis=2) < CLIPPED) & inside) <= 0.2 * np.count_nonzero(inside):
+    if np.count_nonzero(cv2.inRange(view.cells, *_BLOWN_OUT)[inside]) >= 0.8 * np.count_nonzero(inside):
         return Code.OVEREXPOSED
     if _contrast(view.thumbnail, view.pyramid.window.coverage) < parameters.least_contrast:
         return Code.FEATURELESS if view.cells.max() > _DARK else Code.DARK

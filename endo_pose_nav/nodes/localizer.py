@@ -10,6 +10,7 @@ from std_srvs.srv import Trigger
 from endo_pose_nav.frontend.networks import NetworkFrontend
 from endo_pose_nav.geometry.poses import MM
 from endo_pose_nav.integrity.estimate import Estimate, State
+from endo_pose_nav.integrity.monitor import lost
 from endo_pose_nav.integrity.reasons import Code, Reason
 from endo_pose_nav.io.topics import SENSORS
 from endo_pose_nav.navigator import Navigator
@@ -108,7 +109,7 @@ class LocalizerNode(AirwayNode):
                 "wall (mm)": f"{self.config.airway.wall_offset_mm + published.wall / MM:.2f}",
             }
         level, message = _LEVELS[latest.state], f"{latest.state.value}: {latest.reason}".rstrip(": ")
-        if problem := self._navigator.network_problem:
+        if problem := (self._navigator.networks if self.config.cues.depth else self._navigator.search_networks).problem:
             level, message = max(level, DiagnosticStatus.WARN), f"{message}. {problem}"
         return level, message, values | {"cues": " ".join(latest.cues)}
 
@@ -148,7 +149,7 @@ class LocalizerNode(AirwayNode):
             self._publish_lost(self._feed.missing() or silent)
 
     def _publish_lost(self, reason: Reason) -> None:
-        estimate = self._navigator.lost(self.get_clock().now().nanoseconds / 1e9, reason)
+        estimate = lost(self._navigator.latest.assessment, self.get_clock().now().nanoseconds / 1e9, reason)
         self._relocalizations = estimate.relocalizations  # the count goes on with the next patient
         self._poses.publish(estimate)
 

@@ -45,7 +45,7 @@ class Feed(Synchronizer):
         self.ct_from_tracker = self.tracker.link("ct_from_tracker", stamp)
         links = {"ct_from_tracker": self.ct_from_tracker, "sensor_from_camera": sensor_from_camera}
         self._on_estimate(self.navigator.add_pose(stamp, tracker_from_sensor, reading=self.tracker.reading, **links))
-        if self.navigator.is_tracker_stale:
+        if self.navigator.stages.stale.is_stale:
             raise BadMessageError(f"{Code.STALE_TRACKER.value.capitalize()}.")
 
     def on_clock_jump(self) -> None:
@@ -60,7 +60,7 @@ class Feed(Synchronizer):
 
     def missing(self) -> Reason | None:
         """A stale tracker is as good as none."""
-        return Reason(Code.STALE_TRACKER) if self.navigator.is_tracker_stale else super().missing()
+        return Reason(Code.STALE_TRACKER) if self.navigator.stages.stale.is_stale else super().missing()
 
     def adopt(self, ct_from_tracker: Array) -> None:
         """Use another registration from now on."""

@@ -54,7 +54,7 @@ def _revised(
     )  # smoothed once already
     for frame in frames:
         if (estimate := frame.result.estimate).tracked is not None:
-            tracker.add(estimate.stamp, estimate.tracked, navigator.sensor_from_camera)
+            tracker.add(estimate.stamp, estimate.tracked, navigator.stages.prior.tracker.sensor_from_camera)
     stamps = {row: f.result.estimate.stamp for row, f in enumerate(frames) if f.result.estimate.tracked is not None}
     motions = {row: motion for row, stamp in stamps.items() if (motion := tracker.at(stamp, final.inputs.lag))}
     if not motions:

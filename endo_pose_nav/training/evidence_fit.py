@@ -76,7 +76,7 @@ def _logistic(features: Array, names: Sequence[str], labels: Array, weights: Arr
 
 
 def _noise(s: Samples) -> NoiseModel:
-    """The covariance from the errors' sizes, and the bias from how they correlate by the travel and the time between."""
+    """The covariance from the errors' sizes, and the bias from how they correlate over travel and time."""
     axes, errors = s.axes[:, :6], s.measured_error / UNITS[:6]
     variances, axes = np.linalg.eigh((axes * s.variances[:, None]) @ axes.swapaxes(1, 2))
 
@@ -90,7 +90,7 @@ def _noise(s: Samples) -> NoiseModel:
 
     def loss(logs: Array) -> float:
         z, own = whitened(logs)
-        return float(_student(*map(torch.tensor, (np.square(z).sum(axis=1), np.log(own).sum(axis=1))), 6))
+        return float(_student(torch.tensor(np.square(z).sum(axis=1)), torch.tensor(np.log(own).sum(axis=1)), 6))
 
     logs = minimize(
         loss, [0.0, -2.0, -1.0], method="Nelder-Mead", bounds=[(-3, 3)] * 3, options={"xatol": 0.02, "fatol": 1e-3}
@@ -126,7 +126,6 @@ def _least_error(s: Samples, part: slice, unit: float) -> dict[str, float]:
         bounds = list(map(bound95, widened(torch.tensor(_linear(row, s.features)[:, None] + raised)).numpy()))
         holds = np.linalg.norm(errors, axis=1) <= bounds
         if np.mean([holds[s.seed == seed].mean() >= _COVERED for seed in np.unique(s.seed)]) >= _COVERED:
-            print("raised", raised, holds.mean())
             break
     return row | {"1": _rounded(row["1"] + raised)}
 

@@ -123,7 +123,8 @@ def _rows(
             is_confirmed = (leader := step.hypotheses.confirmed(stamp)) is not None and leader.name == h.name
             error, (asked, variances, axes) = local_coordinates(truth.poses[row], h.fit.pose), principal_errors(h.fit)
             yield (
-                seed, h.fitted, travel, in_own_airway and not h.filter.is_flipped, not nearby, is_obstructed, is_found, is_alone,
-                rank == 0, is_confirmed and h.fitted == stamp, h.features, error, error + asked[:6], variances, axes,
+                seed, h.fitted, travel, in_own_airway and not h.filter.is_flipped, not nearby, is_obstructed,
+                is_found, is_alone, rank == 0, is_confirmed and h.fitted == stamp,
+                h.features, error, error + asked[:6], variances, axes,
                 local_coordinates(truth.poses[row], h.filter.pose), h.filter.marginal[:6, :6],
             )  # fmt: skip

@@ -11,7 +11,7 @@ _log = logging.getLogger(__name__)
 
 
 class Worker:
-    """Works through items in order, and drops the oldest when it falls behind. A failure is logged, and costs one item."""
+    """Works through items in order, and drops the oldest when it falls behind. A failure is logged and skipped."""
 
     def __init__(self, name: str, work: Callable[[Any], None], backlog: int) -> None:
         self.dropped = 0
