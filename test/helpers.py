@@ -13,6 +13,7 @@ from endo_pose_nav.io.bags import BagWriter, Record, read_bag
 from endo_pose_nav.io.images import decode_image
 from endo_pose_nav.io.messages import camera_fields, camera_of, pose_of
 from endo_pose_nav.io.trajectories import read_tum
+from endo_pose_nav.pipeline.feed import Feed
 from endo_pose_nav.pipeline.replay import run
 
 IMAGE, INFO, POSE = "/endoscope/image_raw/compressed", "/endoscope/camera_info", "/em_tracker/pose"
@@ -28,8 +29,10 @@ def errors_mm(estimate, truth):
 
 
 def estimates_of(path, navigator):
+    """One for each frame of a bag. Give a `Feed` in the navigator's place to read its counts afterwards."""
     with read_bag(path) as bag:
-        return [result.estimate for result in run(bag, navigator)]
+        feed = navigator if isinstance(navigator, Feed) else Feed(navigator)
+        return [result.estimate for result in run(bag, feed)]
 
 
 def frames(out):
