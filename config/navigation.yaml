@@ -1,4 +1,4 @@
-# Every setting, at its default. Give a copy to `params_file:=` or `--config`, with only the keys that you change;
+# The settings, at their defaults. Give a copy to `params_file:=` or `--config`, with only the keys that you change;
 # `--set` and `ros2 param set` take the same dotted names. A change takes effect when a node is next activated.
 /**:
   ros__parameters:
@@ -75,5 +75,8 @@
       broadcast_tf: true     # false leaves /tf alone; the pose and the status are still published
       view_size: 200         # pixels along a virtual view's longer side
       view_rate_hz: 10.0
+
+    estimator:               # endo_pose_nav/config/parameters.py lists its further keys, which no rig should need to change
+      evidence: ""           # a file from `fit-evidence`, in place of the shipped one
 
     single_frame: false      # refine each frame from its tracker pose alone; for evaluation, not for a robot

@@ -74,8 +74,8 @@ class AlignerParameters(Group):
     wall_roughness_mm: PositiveFloat = 1.0  # residuals that so misplaced a wall would change count for less
     wall_margin_mm: PositiveFloat = 0.4  # the nearest that a lens gets to the wall
     overshoot: PositiveFloat = 1.3  # robust weights and the rays' aliasing make every step too short
-    longest_step_mm: PositiveFloat = 3.0
-    longest_step_deg: PositiveFloat = 8.0
+    reach_mm: PositiveFloat = 3.5  # the longest step, and so the spacing of a search's starts and of distinct places
+    reach_deg: PositiveFloat = 8.0
     probe: Share = 0.12  # the step along the weakest direction, as a share of the distance to the wall
     probe_samples: PositiveFloat = 40.0  # the independent samples that a difference in log misfit is worth
     frame_noise: PositiveFloat = 0.7  # the variance added to each followed fit's, as a share of it
@@ -86,7 +86,6 @@ class SearchParameters(Group):
     """The relocalizer."""
 
     starts: PositiveInt = 28
-    spacing_mm: PositiveFloat = 3.5  # between starts, and between the records of the correction map
     interval_s: PositiveFloat = 3.0  # between searches while the pose is confirmed
     doubt_interval_s: PositiveFloat = 0.35  # and while it is not
     latency_s: PositiveFloat = 0.15  # from the frame that is searched to the one that takes the result
@@ -106,7 +105,6 @@ class HypothesisParameters(Group):
     hazard_per_s: Share = 0.015  # the rate at which all that is known of the place ceases to hold
     least_inlier: Share = 0.6  # the probability from which a fit confirms its place
     airway_views: PositiveFloat = 0.25  # what a view is worth for the airway as a whole, beside its worth for a place
-    usual_s: PositiveFloat = 2.0  # the memory of how well the frames usually fit
     risk: Share = 0.03  # the probability of the alternatives that the bound may leave out
 
     @property
@@ -120,7 +118,7 @@ class VideoParameters(Group):
 
     colour_sigmas: PositiveFloat = 4.0  # a colour further from the wall's is masked
     least_colour_spread: PositiveFloat = 0.022
-    memory_s: PositiveFloat = 1.2  # of the wall's colours
+    memory_s: PositiveFloat = 1.5  # of the wall's colours, and of how well the frames usually fit
     least_open: Share = 0.65  # of the field, which must show the wall
     least_contrast: PositiveFloat = 0.04  # a simulated airway shows 0.07 to 0.45
     still_contrast: PositiveFloat = 0.01  # two pictures that differ by less are the same

@@ -24,8 +24,8 @@ class CorrectionMap:
     """
 
     def __init__(self, parameters: EstimatorParameters) -> None:
-        self._spacing = parameters.search.spacing_mm * MM
-        self._fresh = 2 * parameters.hypotheses.usual_s  # the filter itself still holds what is newer
+        self._spacing = parameters.aligner.reach_mm * MM
+        self._fresh = 2 * parameters.video.memory_s  # the filter itself still holds what is newer
         self._jumped, self._points, self._records = -np.inf, np.empty((0, 3)), list[_Record]()
         self._recalled: _Record | None = None
 

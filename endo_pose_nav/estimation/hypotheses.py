@@ -102,8 +102,8 @@ class Hypotheses:
         `dt` is the time since the frame before, and infinite for a fit that a search has found.
         """
         p, is_found, measurement = self.parameters, dt == math.inf, prior.measurement(fit)
-        rivals = [f for f in others if math.dist(f.pose[:3, 3], fit.pose[:3, 3]) > p.search.spacing_mm * MM]
-        sizes = min(prior.stamp - name[0], p.hypotheses.usual_s), prior.turn_to(fit.pose), prior.nis(measurement)
+        rivals = [f for f in others if math.dist(f.pose[:3, 3], fit.pose[:3, 3]) > p.aligner.reach_mm * MM]
+        sizes = min(prior.stamp - name[0], p.video.memory_s), prior.turn_to(fit.pose), prior.nis(measurement)
         x = features(fit, observation, self.usual, rivals, sizes)
         worth = self.evidence.worth(x, is_found=is_found)
         share = 1.0 if is_found else min(dt / p.motion.settling_s, 1) * worth.clear_inlier
@@ -127,7 +127,7 @@ class Hypotheses:
         after, _ = self._normalized(places, self.log_unfound)
         x, usual = after.places[0].features, after.places[0].features if self.usual is None else self.usual
         # An obstruction must hardly count as usual, but a scope that has changed for good must in the end.
-        share = min(dt / p.usual_s, 1) * max(after.places[0].worth.clear_inlier, 0.1)
+        share = min(dt / self.parameters.video.memory_s, 1) * max(after.places[0].worth.clear_inlier, 0.1)
         return replace(
             after, log_none=self.log_none - p.airway_views * novelty * best, usual=usual + share * (x - usual)
         )

@@ -25,7 +25,7 @@ class Aligner:
     def __init__(self, scene: Scene, leading: DenseFactor, others: Sequence[Factor] = ()) -> None:
         self.scene, self.leading, self.parameters = scene, leading, leading.parameters
         self.factors: list[Factor] = [leading, *others]
-        self.longest_step = six(self.parameters.longest_step_mm * MM, self.parameters.longest_step_deg * DEG)
+        self.longest_step = six(self.parameters.reach_mm * MM, self.parameters.reach_deg * DEG)
 
     def start(self, poses: Array, prior_poses: Array, prior_walls: Array | float, prior_covariances: Array) -> Fits:
         """Fits that begin at `poses` (k, 4, 4), held to one prior or to one each."""

@@ -12,6 +12,7 @@ from endo_pose_nav.geometry.poses import MM, Array, retract, separation
 
 _REACH = 4.2  # standard deviations
 _KEPT = 3  # fits
+_RELIEF = agreement.NAMES.index("fine relief")
 
 
 def search(
@@ -24,7 +25,7 @@ def search(
     orientation at places in the lumen around it: the nearest in shell 0, the next nearest in shell 1, and so on.
     They end with `polish` steps on the fine grid. More than one adds starts along the winner's tube, and at the prior.
     """
-    count, spacing = parameters.search.starts, parameters.search.spacing_mm * MM
+    count, spacing = parameters.search.starts, parameters.aligner.reach_mm * MM
     stations = _stations(aligner.scene, prior[0], prior[2], spacing, (shell + 1) * count)[shell * count :]
     fits = aligner.start(np.array([prior[0], *hints, *stations]), *prior)
     for survivors in (count // 2, 2 * _KEPT):
@@ -40,6 +41,7 @@ def search(
         fits = aligner.start(np.array([*fits.poses, *along, prior[0]]), *prior)
         aligner.improve(fits, MEDIUM, 2)
         fits.poses[-1] = prior[0]  # which may be right already
+        fits = _best(fits, len(fits), parameters)
     for left in reversed(range(polish)):
         aligner.settle(fits)
         fits = _best(fits, _KEPT + left, parameters)
@@ -62,11 +64,8 @@ def _stations(scene: Scene, centre: Array, covariance: Array, spacing: float, mo
 
 def _best(fits: Fits, most: int, parameters: EstimatorParameters) -> Fits:
     kept: list[int] = []
-    same = parameters.hypotheses.same
-    costs = (
-        fits.misfits - fits.agreements[:, agreement.NAMES.index("fine relief")]
-    )  # which is zero before the fine grid
-    for row in np.argsort(parameters.aligner.probe_samples * costs + fits.mahalanobis):
+    same, relief = parameters.hypotheses.same, fits.agreements[:, _RELIEF]  # which is zero before the fine grid
+    for row in np.argsort(parameters.aligner.probe_samples * (fits.misfits - relief) + fits.mahalanobis):
         if len(kept) < most and all(separation(fits.poses[row], fits.poses[other], same) > 1 for other in kept):
             kept.append(int(row))
     return fits.select(kept)

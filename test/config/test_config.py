@@ -9,7 +9,8 @@ from endo_pose_nav.support.errors import NavError
 
 def test_the_commented_file_gives_every_default():
     path = Path(__file__).parents[2] / "config" / "navigation.yaml"
-    assert read_settings(path) == {key: value for key, value in DEFAULTS.items() if value is not None}
+    wanted = {key: value for key, value in DEFAULTS.items() if value is not None and key.count(".") < 2}
+    assert read_settings(path) == wanted  # the estimator's groups are explained where they are defined
 
 
 def test_flags_beat_assignments_which_beat_the_file(tmp_path):
