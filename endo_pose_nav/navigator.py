@@ -88,7 +88,8 @@ class Stages:
                 _log.exception("A frame could not be processed. The pose coasts on.")
             self._failure, inputs = repr(error), inputs._replace(fault=Code.INTERNAL_ERROR, proposed=None)
         assessment = self._monitor.assess(before, frame.stamp, self._estimator.hypotheses, motion, inputs)
-        self.latest = Step(frame, observation, self._estimator.hypotheses, self._estimator.found, assessment)
+        found = self._estimator.found if motion else []
+        self.latest = Step(frame, observation, self._estimator.hypotheses, found, assessment)
         estimate = self.estimate(frame.stamp, motion)
         as_stamped = estimate.tracked is not None and self.prior.tracker.samples.at(frame.stamp)
         return replace(estimate, tracked=as_stamped.pose) if as_stamped else estimate  # uncorrected for the lag too

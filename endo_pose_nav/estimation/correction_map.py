@@ -27,13 +27,13 @@ class CorrectionMap:
         self._spacing = parameters.aligner.reach_mm * MM
         self._fresh = 2 * parameters.video.memory_s  # the filter itself still holds what is newer
         self._jumped, self._points, self._records = -np.inf, np.empty((0, 3)), list[_Record]()
-        self._recalled: _Record | None = None
+        self._recalled: set[float] = set()  # the stamps of the records taken in since the last confirmed belief
 
     def remember(self, confirmed: Filter) -> None:
         """Take a confirmed belief. A jump outdates all that came before."""
         if confirmed.jumped != self._jumped:
             self._jumped, self._points, self._records = confirmed.jumped, np.empty((0, 3)), []
-        jacobian = np.zeros((6, SIZE))
+        jacobian, self._recalled = np.zeros((6, SIZE)), set()
         jacobian[:3, SHIFT], jacobian[3:, TURN], jacobian[3:, MOUNT] = np.eye(3), np.eye(3), confirmed.pose[:3, :3]
         covariance = 2 * jacobian @ confirmed.covariance @ jacobian.T  # neighbouring records share their errors
         record = _Record(confirmed.stamp, jacobian, jacobian @ confirmed.mean, covariance + np.diag(confirmed.floor))
@@ -44,14 +44,13 @@ class CorrectionMap:
             self._records[row] = record
 
     def recall(self, belief: Filter) -> Filter:
-        """The belief, with the record of its place taken in if there is one that it has not just had."""
+        """The belief, with the record of its place taken in if there is one that it has not had yet."""
         row = self._nearest(belief, self._spacing) if belief.jumped == self._jumped else None
-        if row is None or (record := self._records[row]) is self._recalled or belief.stamp - record.stamp < self._fresh:
+        if row is None or (stamp := self._records[row].stamp) in self._recalled or belief.stamp - stamp < self._fresh:
             return belief
-        self._recalled = record
-        return belief.update(
-            Measurement(record.jacobian, record.value - record.jacobian @ belief.mean, record.covariance)
-        )
+        self._recalled.add(stamp)
+        _, jacobian, value, covariance = self._records[row]
+        return belief.update(Measurement(jacobian, value - jacobian @ belief.mean, covariance))
 
     def _nearest(self, belief: Filter, reach: float) -> int | None:
         distances = np.square(self._points - belief.pose[:3, 3]).sum(axis=1)

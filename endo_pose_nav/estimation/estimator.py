@@ -40,7 +40,7 @@ class Estimator:
     def predict(self, motion: Motion) -> None:
         """Move on to a frame's instant."""
         self._stamp, self._dt = motion.stamp, motion.stamp - self._stamp if motion.stamp > self._stamp else 0.0
-        self.hypotheses = self.hypotheses.predict(motion, self._dt)
+        self.hypotheses, self.found = self.hypotheses.predict(motion, self._dt), []
 
     def update(self, observation: Observation, motion: Motion, networks: NetworkFrontend) -> None:
         """Fit the frame from each hypothesis, and have it searched for others if that is due."""
@@ -56,7 +56,7 @@ class Estimator:
 
     def finish(self, motion: Motion, tracker: MotionPrior) -> None:
         """Take in a search that is due. Then learn from a confirmed pose, or else recall what was learnt here."""
-        stamp, self.found = motion.stamp, []
+        stamp = motion.stamp
         if result := self._relocalizer.poll(stamp):
             self.found, self.search_cues = result.found, result.cues
             found = [h if h.fitted == stamp else replace(h, filter=h.filter.predict(motion)) for h in result.found]
@@ -77,7 +77,8 @@ class Estimator:
         for row, hypothesis in enumerate(places):
             if hypothesis.is_inlier:
                 fits.lights[row, 0] = hypothesis.fit.lights[0]
-        if not places[0].is_inlier or motion.stamp - places[0].fitted > p.search.latency_s:
+        is_settled = motion.stamp - max(places[0].name[0], places[0].filter.jumped) > p.motion.settling_s
+        if not (is_settled and places[0].is_inlier) or motion.stamp - places[0].fitted > p.search.latency_s:
             aligner.improve(fits, MEDIUM, 2)
         elif motion.is_extrapolated:
             aligner.improve(fits, FINE, 1)

@@ -99,9 +99,8 @@ class Evidence(Group):
     def worth(self, x: Array, *, is_found: bool) -> Worth:
         """For a fit with those features. An obstructed view says nothing for or against a place."""
         (lowest, highest), rows = self._rows[:2, :-1], self._rows[2:]
-        found, followed, *log_odds, mm, deg = (
-            rows[:, :-1] @ np.minimum(np.maximum(x, lowest), highest) + rows[:, -1]
-        ).tolist()
+        scores = rows[:, :-1] @ np.minimum(np.maximum(x, lowest), highest) + rows[:, -1]
+        found, followed, *log_odds, mm, deg = scores.tolist()
         inlier, obstructed = (0.5 + 0.5 * math.tanh(each / 2) for each in log_odds)
         variance = six(math.exp(mm) * MM, math.exp(deg) * DEG) ** 2
         return Worth((1 - obstructed) * (found if is_found else followed), inlier, obstructed, variance)

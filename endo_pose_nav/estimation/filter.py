@@ -98,16 +98,15 @@ class Filter:
         covariance += lag_variance * motion.velocity * motion.velocity[:, None]
         to_prior = local_coordinates(self.pose, motion.pose)
         if (size := np.square(to_prior / same).sum()) > 6 or motion.free.any():
-            return self.pose, covariance
+            return self.pose.copy(), covariance
         # James and Stein's shrinkage: a correction as small as its own error is mostly that error.
         likely = np.diag(same**2 / 6 * (size + size**4))
         return retract(self.pose, covariance @ np.linalg.solve(covariance + likely, to_prior)), covariance
 
     def turn_to(self, pose: Array) -> float:
         """The squared angle from the prior's pose to that one, in the tracker's standard deviations."""
-        return (
-            math.hypot(*local_coordinates(self.motion.pose, pose)[3:]) / DEG / self.model.config.tracker.error_deg
-        ) ** 2
+        angle = math.hypot(*local_coordinates(self.motion.pose, pose)[3:]) / DEG
+        return (angle / self.model.config.tracker.error_deg) ** 2
 
     def overlaps(self, other: "Filter") -> bool:
         """Whether two beliefs are one answer: nearly the same pose, or within two of their standard deviations."""

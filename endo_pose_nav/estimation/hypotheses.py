@@ -15,12 +15,14 @@ from endo_pose_nav.frontend.fits import Fit
 from endo_pose_nav.frontend.frontend import Observation
 from endo_pose_nav.geometry.poses import MM, Array, local_coordinates
 
+Name = tuple[float, int]  # of a hypothesis: the stamp of the search that found it, and its rank there
+
 
 @dataclass(frozen=True)
 class Hypothesis:
     """One place, with its latest fit."""
 
-    name: tuple[float, int]  # the stamp of the search that found it, and its rank there
+    name: Name
     log_weight: float
     filter: Filter
     fitted: float  # the stamp of the frame that the rest comes from
@@ -79,23 +81,13 @@ class Hypotheses:
         later, p = self.with_anchor(lambda anchor: anchor.predict(motion)), self.parameters.hypotheses
         kept, lost = -p.hazard_per_s * dt, math.log(1e-300 - math.expm1(-p.hazard_per_s * dt))
         filters = (h.filter if h.filter is later.anchor else h.filter.predict(motion) for h in later.places)
-        places = [
-            replace(h, filter=f, log_weight=h.log_weight + kept) for h, f in zip(self.places, filters, strict=True)
-        ]
+        places = tuple(replace(h.weighted(kept), filter=f) for h, f in zip(self.places, filters, strict=True))
         # Nor is the airway ever ruled out for good: the scope may not have been in the patient yet.
         log_none = -np.logaddexp(-self.log_none, lost + math.log(p.wrong_prior)) if self.log_none > 0 else self.log_none
-        return replace(
-            later, places=tuple(places), log_unfound=np.logaddexp(self.log_unfound + kept, lost), log_none=log_none
-        )
+        return replace(later, places=places, log_unfound=np.logaddexp(self.log_unfound + kept, lost), log_none=log_none)
 
     def scored(
-        self,
-        name: tuple[float, int],
-        prior: Filter,
-        fit: Fit,
-        others: Sequence[Fit],
-        observation: Observation,
-        dt: float,
+        self, name: Name, prior: Filter, fit: Fit, others: Sequence[Fit], observation: Observation, dt: float
     ) -> Hypothesis:
         """The hypothesis after one of a frame's fits, with the fit's log likelihood ratio for its weight.
 
@@ -111,9 +103,8 @@ class Hypotheses:
             measurement if is_found else measurement.discounted(worth.inlier, p.aligner.frame_noise),
             prior.floor + share * (worth.least_variance - prior.floor),
         )
-        return Hypothesis(
-            name, worth.log_ratio, after, prior.stamp, fit, x, worth, local_coordinates(after.pose, fit.pose)
-        )
+        residual = local_coordinates(after.pose, fit.pose)
+        return Hypothesis(name, worth.log_ratio, after, prior.stamp, fit, x, worth, residual)
 
     def update(self, fits: Sequence[Fit], observation: Observation, dt: float) -> "Hypotheses":
         """After a fit for each place. Frames share their errors, so each counts as the share of a view that is new."""
@@ -128,9 +119,8 @@ class Hypotheses:
         x, usual = after.places[0].features, after.places[0].features if self.usual is None else self.usual
         # An obstruction must hardly count as usual, but a scope that has changed for good must in the end.
         share = min(dt / self.parameters.video.memory_s, 1) * max(after.places[0].worth.clear_inlier, 0.1)
-        return replace(
-            after, log_none=self.log_none - p.airway_views * novelty * best, usual=usual + share * (x - usual)
-        )
+        log_none = self.log_none - p.airway_views * novelty * best
+        return replace(after, log_none=log_none, usual=usual + share * (x - usual))
 
     def merge(self, found: Sequence[Hypothesis], searched: float) -> "Hypotheses":
         """With the places that a search has found, whose weights are shares of the unfound one's.

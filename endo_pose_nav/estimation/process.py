@@ -18,17 +18,8 @@ class ProcessModel:
     def __init__(self, config: Config, noise: NoiseModel) -> None:
         self.config, self.parameters, self.noise = config, config.estimator, noise
         motion, p = config.estimator.motion, config.estimator.correction
-        self.drift = np.array(
-            [
-                p.drift_mm * MM,
-                p.drift_deg * DEG,
-                p.slope,
-                p.slope_length_mm * MM,
-                noise.bias_share,
-                noise.bias_length_mm * MM,
-                noise.bias_time_s,
-            ]
-        )
+        bias = noise.bias_share, noise.bias_length_mm * MM, noise.bias_time_s
+        self.drift = np.array([p.drift_mm * MM, p.drift_deg * DEG, p.slope, p.slope_length_mm * MM, *bias])
         self.passing = np.array([*motion.speed, motion.velocity_memory_s, motion.smoothing_s])
         self.fastest = motion.speed * [1, 1, *[motion.burst] * 4]
         self.breathing = breathing.packed(config.estimator.breathing)
@@ -59,9 +50,8 @@ def drifted(
         transition[shift, TURN.start + j], transition[shift, TURN.start + k] = way[k], -way[j]
     after = transition @ mean
     first, last = BREATH.start, BREATH.stop
-    state, jacobian, added, middle = breathing.predict(
-        mean[BREATH], covariance[first:last, first:last], dt, travel, breath
-    )
+    own = covariance[first:last, first:last]
+    state, jacobian, added, middle = breathing.predict(mean[BREATH], own, dt, travel, breath)
     for i, j in np.ndindex(jacobian.shape):
         after[first + i], transition[first + i, first + j] = state[i], jacobian[i, j]
         noise[first + i, first + j] = added[i, j]

@@ -54,7 +54,8 @@ class Relocalizer:
         p, stamp, is_confirmed = self._model.parameters.search, motion.stamp, bool(hypotheses.confirmed(motion.stamp))
         if self._pending or stamp - self._submitted < (p.interval_s if is_confirmed else p.doubt_interval_s):
             return
-        if not (regions := self._regions(observation, hypotheses, motion)):
+        is_jumping = hypotheses.anchor and hypotheses.anchor.jumped == stamp  # a result would jump on with the prior
+        if is_jumping or not (regions := self._regions(observation, hypotheses, motion)):
             return
         if hypotheses.places and hypotheses.probability(hypotheses.log_unfound) < 0.5:
             self._turn += 1  # every second search is of the likeliest region, and the others take turns between
@@ -92,14 +93,11 @@ class Relocalizer:
             for prior in region.components():
                 starts, hints = hints * (not prior.is_flipped), []
                 centre, effort = (prior.pose, prior.wall, prior.marginal), 1 if shell else polish
-                fits += [
-                    (prior, f)
-                    for f in search(observation.aligner, starts, centre, hypotheses.parameters, shell, effort)
-                ]
+                best = search(observation.aligner, starts, centre, hypotheses.parameters, shell, effort)
+                fits += [(prior, fit) for fit in best]
             result = self._weighed(request, fits)
-            if (merged := hypotheses.merge(*result[:2])).probability(
-                merged.log_unfound
-            ) < merged.parameters.hypotheses.risk:
+            merged = hypotheses.merge(result.found, result.searched)
+            if merged.probability(merged.log_unfound) < merged.parameters.hypotheses.risk:
                 break
         return result
 
@@ -107,9 +105,8 @@ class Relocalizer:
         """Bayes's rule for this one view: a new place gains as far as it fits better than the present ones do."""
         observation, hypotheses, p = request.observation, request.hypotheses, self._model.parameters.search
         every = [fit for _, fit in fits] + [h.fit for h in hypotheses.places]
-        found = [
-            hypotheses.scored((f.stamp, n), f, fit, every, observation, math.inf) for n, (f, fit) in enumerate(fits)
-        ]
+        stamp = observation.view.frame.stamp
+        found = [hypotheses.scored((stamp, n), *each, every, observation, math.inf) for n, each in enumerate(fits)]
         searched = (p.redetection if hypotheses.places else p.detection) * (1 - min(h.worth.obstructed for h in found))
         present = [hypotheses.log_unfound, *(h.log_weight + h.worth.log_ratio for h in hypotheses.places)]
         change = math.log(searched + 1e-300) - np.logaddexp.reduce(present)

@@ -44,9 +44,8 @@ def backwards(passes: Sequence[Pass]) -> list[Filter]:
         gain = np.linalg.solve(predicted.covariance, predicted.transition @ own.covariance).T
         mean = own.mean + gain @ (later.mean - predicted.mean)
         covariance = own.covariance + gain @ (later.covariance - predicted.covariance) @ gain.T
-        smoothed[n] = replace(
-            own, mean=mean, covariance=covariance, floor=own.floor if own.floor.any() else later.floor
-        )
+        floor = own.floor if own.floor.any() else later.floor
+        smoothed[n] = replace(own, mean=mean, covariance=covariance, floor=floor)
     return smoothed
 
 

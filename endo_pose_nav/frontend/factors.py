@@ -115,9 +115,8 @@ def _restore_clipped(logs: Array, cells: Array, inside: Array) -> Array:
     for darker, brighter in pairwise(order):
         if clipped[brighter].any():
             ratios = (logs[brighter] - logs[darker])[inside & ~clipped[brighter] & (cells[brighter] > _BRIGHT)]
-            ratio = (
-                np.median(ratios) if len(ratios) > 5 else logs[brighter].max() - logs[darker][clipped[brighter]].min()
-            )
+            least = logs[brighter].max() - logs[darker][clipped[brighter]].min()
+            ratio = np.median(ratios) if len(ratios) > 5 else least
             np.maximum(logs[brighter], logs[darker] + ratio, out=logs[brighter], where=clipped[brighter])
     return clipped[order[0]]
 

@@ -60,9 +60,8 @@ class Fits:
 
     def step(self, longest: Array, overshoot: float = 1.0) -> None:
         """Move to where the video and the prior balance, but no further than the `longest` (6,) step."""
-        to_prior = np.column_stack(
-            [list(map(local_coordinates, self.poses, self.prior_poses)), self.prior_walls - self.walls]
-        )
+        to_poses = list(map(local_coordinates, self.poses, self.prior_poses))
+        to_prior = np.column_stack([to_poses, self.prior_walls - self.walls])
         prior_vectors = times(self.prior_information, to_prior)
         self.mahalanobis = (to_prior * prior_vectors).sum(axis=1)
         vectors = (self.information_vectors + prior_vectors)[..., None]

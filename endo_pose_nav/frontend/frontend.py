@@ -88,11 +88,9 @@ class Frontend:
         if not shading or round((stamp - self._depth_at) * config.networks.depth_rate_hz, 1) >= 1:
             depth, self._depth_at = self._networks.depth(view.frame, view.field), stamp
         factors = [f for f in (shading, depth and depth_factor(depth.cells, view.pyramid, shading, parameters)) if f]
-        return (
-            Observation(view, Aligner(self._wall, factors[0], factors[1:]), depth, self.occlusion.strange)
-            if factors
-            else None
-        )
+        if not factors:
+            return None
+        return Observation(view, Aligner(self._wall, factors[0], factors[1:]), depth, self.occlusion.strange)
 
     def cues(self, of_searches: frozenset[str]) -> tuple[str, ...]:
         """Those in use, given the networks that answered the latest search. Both are down if either is."""

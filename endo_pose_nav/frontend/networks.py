@@ -93,9 +93,8 @@ class NetworkFrontend:
 
         def query(infer: Inference, window: Window) -> Array:
             pictures = np.stack([window.picture(frame.image) for frame in (before, after)])
-            return pose @ inverse(
-                _relative_pose(infer, "step", pictures, depth, SYMMETRIES[0], {})["second_from_first"]
-            )
+            answer = _relative_pose(infer, "step", pictures, depth, SYMMETRIES[0], {})
+            return pose @ inverse(answer["second_from_first"])
 
         return self._attempt("depth", after, field, query)
 

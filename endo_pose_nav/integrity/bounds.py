@@ -11,6 +11,9 @@ from endo_pose_nav.estimation.filter import Filter
 from endo_pose_nav.geometry.poses import Array, local_coordinates
 from endo_pose_nav.integrity.reasons import Code
 
+_PARTS = slice(0, 3), slice(3, 6)
+_POWER = 0.4  # of its probability, by which an alternative counts: so the bound holds for a near and for a wide one
+
 
 class Alternative(NamedTuple):
     """Another place than the published one."""
@@ -25,22 +28,41 @@ class Alternative(NamedTuple):
         step = local_coordinates(pose, belief.pose)
         return cls(probability, belief.marginal[:6, :6] + np.outer(step, step), code)
 
+
+class Widening(NamedTuple):
+    """For the position and for the rotation, the alternative that sets the bound, with the probability that counts."""
+
+    position: Alternative
+    rotation: Alternative
+
+    @property
+    def code(self) -> Code:
+        """Why the pose is in doubt."""
+        return self.position.code
+
     def widen(self, covariance: Array) -> Array:
-        """A covariance whose bound also holds for the mixture. Its plain moments would give too small a one."""
-        share = math.sqrt(self.probability)
-        widened = covariance + share * (self.moment - covariance)
-        return widened if widened[:3, :3].trace() > covariance[:3, :3].trace() else covariance
+        """A covariance whose bounds also hold for the mixture. Its plain moments would give too small ones."""
+        kept, added = np.ones(6), np.zeros((6, 6))
+        for part, (probability, moment, _) in zip(_PARTS, self, strict=True):
+            if moment[part, part].trace() > covariance[part, part].trace():
+                share = probability**_POWER
+                kept[part], added[part, part] = math.sqrt(1 - share), share * moment[part, part]
+        return covariance * kept * kept[:, None] + added
 
 
-def dominant(alternatives: Sequence[Alternative], risk: float) -> Alternative | None:
-    """The one that sets the bound, with the probability of all that are as wide; None if they sum to under `risk`.
+def dominant(alternatives: Sequence[Alternative], risk: float) -> Widening | None:
+    """None if they sum to under `risk`. The widest are left out for as long as their probabilities do."""
+    if sum(a.probability for a in alternatives) <= risk:
+        return None
+    return Widening(*(_dominant(alternatives, risk, part) for part in _PARTS))
 
-    The widest are left out for as long as their probabilities sum to less than the risk.
-    """
-    widest = sorted(alternatives, key=lambda a: -a.moment[:3, :3].trace())
+
+def _dominant(alternatives: Sequence[Alternative], risk: float, part: slice) -> Alternative:
+    """Each counts with the probability of all that are as wide."""
+    widest = sorted(alternatives, key=lambda a: -a.moment[part, part].trace())
     totals = accumulate(a.probability for a in widest)
     counted = [a._replace(probability=min(total, 1.0)) for a, total in zip(widest, totals, strict=True) if total > risk]
-    return max(counted, key=lambda a: math.sqrt(a.probability) * a.moment[:3, :3].trace(), default=None)
+    return max(counted, key=lambda a: a.probability**_POWER * a.moment[part, part].trace(), default=widest[-1])
 
 
 def bound95(covariance: Array) -> float:

@@ -8,13 +8,15 @@ import numpy as np
 
 from endo_pose_nav.airway.scene import Scene
 from endo_pose_nav.estimation.filter import Filter
-from endo_pose_nav.estimation.hypotheses import Hypotheses, Hypothesis
+from endo_pose_nav.estimation.hypotheses import Hypotheses, Hypothesis, Name
 from endo_pose_nav.estimation.priors import FreeMotion, Motion
 from endo_pose_nav.estimation.process import ProcessModel
 from endo_pose_nav.geometry.poses import DEG, MM, Array, both_axes, retract, separation
-from endo_pose_nav.integrity.bounds import Alternative, bound95, dominant
+from endo_pose_nav.integrity.bounds import Alternative, Widening, bound95, dominant
 from endo_pose_nav.integrity.estimate import TRACKING_BOUND_DEG, TRACKING_BOUND_MM, Estimate, State
 from endo_pose_nav.integrity.reasons import Code, Reason
+
+_OF_THE_FIT = Code.NO_MATCH, Code.OBSTRUCTED, Code.AMBIGUOUS, Code.UNCERTAIN  # which a jump explains better
 
 
 class Inputs(NamedTuple):
@@ -37,8 +39,8 @@ class Assessment:
     doubt: Code | None = Code.NO_VIDEO  # why the frame does not confirm the pose
     confirmed: float = -math.inf  # the stamp of the latest one that did
     published: Filter | None = None  # None stands for the uncorrected prior
-    name: tuple[float, int] | None = None  # of the hypothesis that it comes from
-    alternative: Alternative | None = None
+    name: Name | None = None  # of the hypothesis that it comes from
+    alternative: Widening | None = None
     relocalizations: int = 0
 
     def notes(self, stamp: float) -> tuple[float, float, int, tuple[str, ...]]:
@@ -89,6 +91,8 @@ class IntegrityMonitor:
         covariance = a.alternative.widen(covariance) if a.alternative else covariance
         mm, deg = bound95(covariance[:3, :3]) / MM, bound95(covariance[3:, 3:]) / DEG
         code = Code.NO_TRACKER if tracked is None else fault or a.doubt or self._weakness(a, belief, pose, mm, deg)
+        if code in _OF_THE_FIT and belief.excess.any() and belief.jumped == stamp:
+            code = Code.TRACKER_JUMP
         if code and not (mm <= limits.bound_mm and np.isfinite(pose).all() and math.isfinite(deg)):
             return lost(a, stamp, Reason(code, f"{code.value}, and the bound is over {limits.bound_mm:g} mm"), tracked)
         state, reason = (State.COASTING, str(Reason(code))) if code else (State.TRACKING, "")
@@ -114,7 +118,7 @@ class IntegrityMonitor:
             return Filter.unknown(self._model, motion)
         return published if published.stamp == motion.stamp else published.predict(motion)
 
-    def _choice(self, hypotheses: Hypotheses, name: tuple[float, int] | None, previous: Array) -> Hypothesis | None:
+    def _choice(self, hypotheses: Hypotheses, name: Name | None, previous: Array) -> Hypothesis | None:
         """The likeliest place, unless an unconfirmed one would take the pose out of sight of where it was."""
         for place in hypotheses.places:
             if place.filter.is_flipped or hypotheses.log_none > 0 or place.log_weight < hypotheses.log_unfound:
@@ -142,20 +146,12 @@ class IntegrityMonitor:
         if belief.stamp - a.confirmed > self._limits.confirmation_age_s:
             return Code.LATE_VIDEO
         if not (mm <= TRACKING_BOUND_MM and deg <= TRACKING_BOUND_DEG):
-            return (
-                Code.TRACKER_JUMP
-                if belief.jumped == belief.stamp
-                else Code.AMBIGUOUS
-                if a.alternative
-                else Code.UNCERTAIN
-            )
+            return Code.AMBIGUOUS if a.alternative else Code.UNCERTAIN
         margin = max(self._model.config.airway.wall_offset_mm, 0) * MM
         return None if self._wall.are_clear(pose[None, :3, 3], margin) else Code.OUTSIDE_LUMEN
 
 
-def _doubt(
-    hypotheses: Hypotheses, place: Hypothesis | None, alternative: Alternative | None, stamp: float
-) -> Code | None:
+def _doubt(hypotheses: Hypotheses, place: Hypothesis | None, alternative: Widening | None, stamp: float) -> Code | None:
     """Why a frame with no fault of its own does not confirm the published place, if so."""
     leader = hypotheses.places[0] if hypotheses.places else None
     if leader and leader.filter.is_flipped and leader.log_weight > math.log1p(-hypotheses.parameters.hypotheses.risk):

@@ -55,10 +55,8 @@ class VideoCheck:
             self._thumbnail, self._alike_since = view.thumbnail, motion
         since = self._identical_since
         self.is_repeat = is_identical and since is not None and motion.stamp - since.stamp < self._brief
-        for since, limits in (
-            (self._identical_since, self._same / 4),
-            (self._alike_since, six(math.inf, self._same[3])),
-        ):
+        turns = six(math.inf, self._same[3])
+        for since, limits in ((self._identical_since, self._same / 4), (self._alike_since, turns)):
             if since and not self.is_repeat and FreeMotion not in (type(since), type(motion)):
                 self._is_frozen |= separation(since.pose, motion.pose, limits) > 1
         return self._is_frozen
