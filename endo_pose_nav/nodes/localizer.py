@@ -46,16 +46,16 @@ class LocalizerNode(AirwayNode):
 
     def connect(self) -> None:
         """The debug images have a client of their own, whose failures the navigator never sees."""
-        self._clients = InferenceClient(self), InferenceClient(self)
+        self._inference = InferenceClient(self), InferenceClient(self)
         self._registration = RegistrationService(self)
 
     def prepare(self) -> None:
         """Build the navigator, which compiles its loops now so that the first frame need not wait."""
         super().prepare()
-        for client in self._clients:
+        for client in self._inference:
             client.timeout = self.config.networks.timeout_s
         self._navigator = Navigator(
-            self.scene, settings=self.config, inference=self._clients[0].infer, relocalizations=self._relocalizations
+            self.scene, settings=self.config, inference=self._inference[0].infer, relocalizations=self._relocalizations
         )
 
     def start(self) -> str:
@@ -65,7 +65,7 @@ class LocalizerNode(AirwayNode):
         self._poses = PosePublisher(self)
         self.at_stop(self._publish_lost, Reason(Code.INACTIVE))
         self._images = DebugImages(
-            self, NetworkFrontend(self._navigator.wall, self.config.cues, self._clients[1].infer)
+            self, NetworkFrontend(self._navigator.wall, self.config.cues, self._inference[1].infer)
         )
         self._video = Worker("video", self._process, _BACKLOG)
         self.at_stop(self._video.close)
