@@ -40,6 +40,11 @@ def frames(out):
         return list(csv.DictReader(file))
 
 
+def codes(rows):
+    """The stable part of each row's reason."""
+    return [row["reason"].partition(":")[0] for row in rows]
+
+
 def messages_of(recording, topic):
     with read_bag(recording / "bag") as bag:
         return [record.message() for record in bag.records([topic])]

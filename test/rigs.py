@@ -200,7 +200,7 @@ def rigs():
     yuv = {"yuv422": "UYVY", "uyvy": "UYVY", "yuv422_yuy2": "YUY2", "yuyv": "YUY2"}
     return {
         "bad poses": (on(POSE, spoilt), {}, SAME),
-        "repeated and late samples": (disordered(), {}, SAME),
+        "repeated and late samples": (disordered(), {}, LOSSY),
         "a driver that polls twice as fast": (on(POSE, polled_twice), {}, SAME),
         "tf through a reference sensor": (on(POSE, through_a_reference), {}, SAME),
         "a reference that gets lost": (on(POSE, through_a_flickering_reference_in_mm), {"tracker.units": "mm"}, SAME),

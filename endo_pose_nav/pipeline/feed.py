@@ -37,6 +37,7 @@ class Feed(Synchronizer):
         self.navigator, self._on_estimate, self._on_reset = navigator, on_estimate, on_reset
         self.history = History()  # its frames are for the caller to add
         self.ct_from_tracker: Array | None = None
+        self._jumps = 0
 
     def on_sample(self, stamp: float, tracker_from_sensor: Array) -> None:
         """The history gets it even while there is no registration."""
@@ -50,6 +51,7 @@ class Feed(Synchronizer):
 
     def on_clock_jump(self) -> None:
         """Forget all that has a stamp."""
+        self._jumps += 1
         self._on_reset()
         self.history = History()
         self.navigator.reset()
@@ -69,8 +71,11 @@ class Feed(Synchronizer):
 
     def process(self, message: Any) -> Result:
         """Decode an image that is due, and correct the pose from it."""
+        stamp, jumps = stamp_of(message), self._jumps
         if camera := self.camera.published:
             with self.skipping("image"):
-                estimate = self.navigator.add_frame(stamp_of(message), self.camera.pixels(message), camera, rgb=True)
-                return Result(explained(estimate, self.missing()), self.navigator.latest.frame)
-        return Result(explained(self.navigator.skip_frame(stamp_of(message)), self.missing()), None)
+                pixels = self.camera.pixels(message)
+                if jumps == self._jumps:  # or else its stamp is on the clock from before the jump
+                    estimate = self.navigator.add_frame(stamp, pixels, camera, rgb=True)
+                    return Result(explained(estimate, self.missing()), self.navigator.latest.frame)
+        return Result(explained(self.navigator.skip_frame(stamp), self.missing()), None)

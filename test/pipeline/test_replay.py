@@ -13,6 +13,7 @@ from helpers import (
     IMAGE,
     INFO,
     POSE,
+    codes,
     command,
     errors_mm,
     frames,
@@ -24,11 +25,14 @@ from helpers import (
 from endo_pose_nav.config.sources import load_config
 from endo_pose_nav.evaluation.evaluate import evaluate
 from endo_pose_nav.geometry.poses import to_row
+from endo_pose_nav.integrity.estimate import State
+from endo_pose_nav.integrity.reasons import Code
 from endo_pose_nav.io.bags import BagWriter, read_bag
 from endo_pose_nav.io.messages import pose_of, stamp_of, time_fields
 from endo_pose_nav.io.topics import input_topics
 from endo_pose_nav.io.trajectories import read_tum
 from endo_pose_nav.navigator import Navigator
+from endo_pose_nav.pipeline.feed import Feed
 from endo_pose_nav.pipeline.replay import replay
 from endo_pose_nav.reports.report import EvenSample
 from endo_pose_nav.simulation.procedure import Procedure, simulate
@@ -56,11 +60,13 @@ def test_the_pose_is_corrected_and_honestly_bounded(recording, replayed):
     tracking = np.array([row["state"] == "tracking" for row in rows])
     bound = np.array([float(row["error_bound_mm"]) for row in rows])
     assert len(error) == 300
-    assert error.mean() < 1.2 < 3 < errors_mm(replayed / "tracker.tum", recording / "truth.tum").mean()
-    assert tracking.mean() > 0.6
+    assert error.mean() < 0.6 < 3 < errors_mm(replayed / "tracker.tum", recording / "truth.tum").mean()
+    assert tracking.mean() > 0.8
     assert max(error[tracking].max(), bound[tracking].max()) <= 3
-    assert (error <= bound).mean() > 0.85
+    assert (error <= bound).mean() >= 0.95
+    assert np.median(bound) < 2
     assert all(bool(row["reason"]) == (row["state"] != "tracking") for row in rows)
+    assert set(codes(rows)) <= {"", *(code.name.lower() for code in Code)}
 
 
 def test_the_results_stand_alone(replayed, config):
@@ -80,11 +86,17 @@ def test_cutting_the_bag_short_changes_no_earlier_row(replay_edited, recording, 
         assert (out / name).read_text().splitlines()[:102] == (replayed / name).read_text().splitlines()[:102]
 
 
-def test_single_frames_have_no_memory(config, tmp_path):
-    simulate(Procedure("pairs", seed=3, seconds=0.7, size=160), tmp_path)
-    replay(tmp_path / "bag", config.changed({"single_frame": True}), tmp_path / "out")
-    assert errors_mm(tmp_path / "out" / "refined.tum", tmp_path / "truth.tum").mean() < 1.2
-    assert errors_mm(tmp_path / "em.tum", tmp_path / "truth.tum").mean() > 3
+def test_single_frames_have_no_memory(replay_edited, config, tmp_path):
+    simulate(Procedure("pairs", seed=3, seconds=0.7, size=160), pairs := tmp_path / "pairs")
+    replay(pairs / "bag", config.changed({"single_frame": True}), whole := tmp_path / "whole")
+    assert errors_mm(whole / "refined.tum", pairs / "truth.tum").mean() < 0.8
+    assert errors_mm(pairs / "em.tum", pairs / "truth.tum").mean() > 3
+
+    _, some = replay_edited(
+        lambda topic, index, m: [(topic, m)] * (topic != IMAGE or index % 5 == 4), {"single_frame": True}, pairs
+    )
+    assert errors_mm(some / "refined.tum", whole / "refined.tum").tolist() == pytest.approx([0] * 4, abs=0.05)
+    assert [row["state"] for row in frames(some)] == [row["state"] for row in frames(whole)[4::5]]
 
 
 def test_transforms_and_calibration_may_come_from_the_configuration(replay_edited, short, clean, tmp_path):
@@ -122,7 +134,7 @@ def test_bad_messages_are_skipped_and_counted(replay_edited, short):
 
 def test_the_video_alone_bridges_a_gap_in_the_tracker(replay_edited, short):
     _, out = replay_edited(lambda topic, index, m: [(topic, m)] * (topic != POSE or not 35 <= index < 70))
-    in_gap = [row for row in frames(out) if "tracker is silent" in row["reason"]]
+    in_gap = [row for row in frames(out) if row["reason"].startswith("no_tracker:")]
     assert len(in_gap) > 18
     assert {row["state"] for row in in_gap} == {"coasting"}
     error = errors_mm(out / "refined.tum", short / "truth.tum")
@@ -142,21 +154,22 @@ def test_a_tracker_that_lags_beyond_a_frames_patience_is_still_used(recording, c
     replay(tmp_path / "bag", config, tmp_path)
     rows = frames(tmp_path)
     assert float(rows[-1]["lag_s"]) > 0.1  # on its way from a prior of zero
-    assert not [row for row in rows[3:] if row["state"] == "lost" or "silent" in row["reason"]]
+    assert not [row for row in rows[3:] if row["state"] == "lost" or row["reason"].startswith("no_tracker:")]
     assert errors_mm(tmp_path / "refined.tum", recording / "truth.tum").mean() < 1.5
 
 
-def test_live_frames_wait_for_a_slow_tracker_driver(short, scene, config):
-    navigator, states = Navigator(scene, config, patience=0.5), []
+def test_live_frames_wait_for_a_slow_tracker_driver(short, scene, config, networks):
     with read_bag(short / "bag") as bag:
         roles = {topic: role for role, topic in input_topics(bag, config).items()}
         records = [r._replace(received=r.received + 0.25 * (r.topic == POSE)) for r in bag.records(roles)]
-    for record in sorted(records, key=lambda record: record.received):
-        for message in navigator.due(record.received):
-            navigator.process(message)
-        if navigator.receive(roles[record.topic], record.message(), record.received):
-            states.append(navigator.newest().state.value)
-    assert states.count("tracking") > 0.6 * len(states)
+    estimates = []
+    with Navigator(scene, settings=config, inference=networks) as navigator:
+        feed = Feed(navigator, 0.5, estimates.append)
+        for record in sorted(records, key=lambda record: record.received):
+            for message in feed.due(record.received):
+                feed.process(message)
+            feed.receive(roles[record.topic], record.message(), record.received)
+    assert np.mean([estimate.state is State.TRACKING for estimate in estimates]) > 0.6
 
 
 def without(missing):

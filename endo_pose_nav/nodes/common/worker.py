@@ -18,9 +18,15 @@ class Worker:
         self.latencies: deque[float] = deque(maxlen=1000)  # s from `put` to the end of the work, for the latest items
         self._items: deque[tuple[float, Any]] = deque(maxlen=backlog)
         self._changed = threading.Condition()
-        self._open = True
+        self._open, self._busy = True, False
         self._thread = threading.Thread(target=self._run, args=(work,), name=name, daemon=True)
         self._thread.start()
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether no item waits or is in hand."""
+        with self._changed:
+            return not (self._items or self._busy)
 
     def put(self, item: Any) -> None:
         """Queue an item."""
@@ -45,10 +51,12 @@ class Worker:
         failure = ""
         while True:
             with self._changed:
+                self._busy = False
                 self._changed.wait_for(lambda: self._items or not self._open)
                 if not self._open:
                     return
                 put, item = self._items.popleft()
+                self._busy = True
             try:
                 work(item)
             except Exception as error:
