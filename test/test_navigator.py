@@ -93,7 +93,9 @@ def plain(built, moments):
 
 
 def test_the_pages_example_runs_without_ros_or_thread_set_up(short, networks, tmp_path):
-    (example,) = [code for code in re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL) if "add_frame" in code]
+    (example,) = [
+        code for code in re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL) if "add_frame" in code
+    ]
     before = "import sys, json, threading, threadpoolctl, scipy.linalg\nsys.modules['rclpy'] = None\n"
     after = """
 blas = {each["num_threads"] for each in threadpoolctl.threadpool_info() if "scipy" in each["filepath"]}

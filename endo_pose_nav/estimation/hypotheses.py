@@ -100,7 +100,7 @@ class Hypotheses:
         worth = self.evidence.worth(x, is_found=is_found)
         share = 1.0 if is_found else min(dt / p.motion.settling_s, 1) * worth.clear_inlier
         after = prior.update(
-            measurement if is_found else measurement.discounted(worth.inlier, p.aligner.frame_noise),
+            measurement if is_found else measurement.discounted(worth.clear_inlier, p.aligner.frame_noise),
             prior.floor + share * (worth.least_variance - prior.floor),
         )
         residual = local_coordinates(after.pose, fit.pose)

@@ -23,7 +23,6 @@ from endo_pose_nav.nodes.common.isolation import private_domain
 from endo_pose_nav.simulation.appearance import random_appearance
 from endo_pose_nav.simulation.scope import Scope
 
-
 _HUNG = 120  # s after which a test gives up; none relies on anything being quicker
 
 

@@ -5,7 +5,6 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
-# ruff: noqa: E402
 pytest.importorskip("rclpy")
 pytest.importorskip("endo_pose_nav.msg")
 
@@ -76,7 +75,9 @@ def errors(estimates, recording):
 def test_live_gives_replays_estimates_whoever_watches(stack, short, config, replayed_samples, monkeypatch, watched):
     live = Lockstep(stack, config, monkeypatch)
     images = [live.listen(Image, topic) for topic in watched]
-    live.until(lambda: all(p.get_subscription_count() for p in live.localizer.publishers if p.topic_name[1:] in watched))
+    live.until(
+        lambda: all(p.get_subscription_count() for p in live.localizer.publishers if p.topic_name[1:] in watched)
+    )
     live.play(live.messages(short / "bag"))
     estimates = live.estimates()
     live.until(lambda: all(len(heard) > 2 for heard in images))
@@ -158,7 +159,11 @@ def test_a_clock_jump_empties_every_queue(plain, short, gate):
     plain.play(split(split(again, 30)[0], 2)[1])
     last = plain.estimates()[-1]
     assert (set(plain.taken[count:]) <= set(frame_stamps(lap)[2:30]), drawn) == (True, [])
-    assert (last.state, last.relocalizations > relocalizations, errors([last], short) < 1) == (State.TRACKING, True, True)
+    assert (last.state, last.relocalizations > relocalizations, errors([last], short) < 1) == (
+        State.TRACKING,
+        True,
+        True,
+    )
 
 
 def test_deactivation_answers_a_pending_registration_and_its_result_goes_nowhere(plain, monkeypatch):

@@ -77,7 +77,9 @@ def test_outputs_follow_the_contract_and_a_recording_plays_again(graph, short, c
     )
     pairs, markers = graph.listen(Image, topics.COMPARISON), graph.listen(MarkerArray, topics.MARKERS, topics.LATCHED)
     seen, masks = graph.listen(Image, f"{topics.DEPTH}/image"), graph.listen(Image, topics.ATTENTION)
-    stack = programs(config.changed(PATIENT), str(rewritten(short, tmp_path / "bag", with_nans)), str(tmp_path / "again"))
+    stack = programs(
+        config.changed(PATIENT), str(rewritten(short, tmp_path / "bag", with_nans)), str(tmp_path / "again")
+    )
     running = graph.start(stack, "renderer", "localizer", "inference", "record")
     graph.until(lambda: markers and graph.statuses)
     player = graph.start(stack, "play")["play"]
@@ -234,7 +236,9 @@ def test_each_node_may_be_killed_and_each_input_paused_and_ctrl_c_ends_them_clea
         running[name].kill()
         running[name].wait()
         if name != "localizer":
-            graph.following(statuses, 10, lambda s, n=name: s.state == TRACKING and ("depth" in s.cues) == (n != "inference"))
+            graph.following(
+                statuses, 10, lambda s, n=name: s.state == TRACKING and ("depth" in s.cues) == (n != "inference")
+            )
         running |= graph.start(stack, name)
         whole_again()
 
