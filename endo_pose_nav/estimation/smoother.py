@@ -30,7 +30,7 @@ def forwards(start: Filter, motions: Sequence[Motion], fits: Sequence[Hypothesis
             fit, noise = hypothesis.fit, belief.model.parameters.aligner.frame_noise
             predicted = min(belief.components(), key=lambda component: component.turn_to(fit.pose))
             predicted = replace(predicted, transition=belief.transition)
-            measurement = predicted.measurement(fit).discounted(hypothesis.worth.inlier, noise)
+            measurement = predicted.measurement(fit).discounted(hypothesis.worth.clear_inlier, noise)
             belief = predicted.update(measurement, hypothesis.filter.floor)
         passes.append(Pass(predicted, belief))
     return passes

@@ -49,9 +49,8 @@ def _revised(
     if not any(fits):
         return results, None
     config, final = navigator.config, frames[-1].assessment
-    tracker = TrackerPrior(
-        config, PoseBuffer(config.estimator.motion.smoothing_s / 2, math.inf)
-    )  # smoothed once already
+    window = config.estimator.motion.smoothing_s / 2  # the poses have been smoothed once already
+    tracker = TrackerPrior(config, PoseBuffer(window, math.inf))
     for frame in frames:
         if (estimate := frame.result.estimate).tracked is not None:
             tracker.add(estimate.stamp, estimate.tracked, navigator.stages.prior.tracker.sensor_from_camera)
