@@ -17,7 +17,6 @@ from endo_pose_nav.airway.scene import Scene
 from endo_pose_nav.config.settings import Config
 from endo_pose_nav.config.sources import config_of
 from endo_pose_nav.estimation.estimator import Estimator
-from endo_pose_nav.estimation.evidence import read_evidence
 from endo_pose_nav.estimation.hypotheses import Hypotheses, Hypothesis
 from endo_pose_nav.estimation.priors import FallbackPrior, Motion, tracker_with_dead_reckoning
 from endo_pose_nav.estimation.process import ProcessModel
@@ -32,6 +31,7 @@ from endo_pose_nav.integrity.reasons import Code, Reason
 from endo_pose_nav.integrity.stale_tracker import StaleTrackerCheck
 from endo_pose_nav.integrity.video_faults import VideoCheck
 from endo_pose_nav.io.calibration import read_calibration
+from endo_pose_nav.io.evidence import read_evidence
 from endo_pose_nav.io.images import as_rgb
 from endo_pose_nav.io.stamps import CLOCK_JUMP, as_stamp
 from endo_pose_nav.networks.inference import Inference, local_networks

@@ -3,11 +3,10 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from pathlib import Path
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
-from pydantic import AfterValidator, PositiveFloat, ValidationError
+from pydantic import AfterValidator, PositiveFloat
 
 from endo_pose_nav.config.group import Group
 from endo_pose_nav.config.parameters import Share
@@ -15,10 +14,7 @@ from endo_pose_nav.frontend import agreement
 from endo_pose_nav.frontend.fits import Fit
 from endo_pose_nav.frontend.frontend import Observation
 from endo_pose_nav.geometry.poses import DEG, MM, Array, six
-from endo_pose_nav.support.errors import NavError
-from endo_pose_nav.support.files import read_text
 
-SHIPPED = Path(__file__).with_name("evidence.json")
 UNITS = np.append(six(MM, 3 * DEG), 0.3 * MM)  # in which the aligner's errors are of like size
 
 _OWN = ["misfit", "curvature", "range", "hidden", "strange", *agreement.NAMES]
@@ -106,28 +102,8 @@ class Evidence(Group):
         return Worth((1 - obstructed) * (found if is_found else followed), inlier, obstructed, variance)
 
 
-class EvidenceFile(Group):
-    """A model for each factor that may lead."""
-
-    format: Literal[1]
-    fitted_on: str
-    shading: Evidence
-    depth: Evidence
-
-
 def principal_errors(fit: Fit) -> tuple[Array, Array, Array]:
     """The step that the video still asks for, and the aligner's variances in `UNITS` with their axes."""
     strengths, axes = np.linalg.eigh(fit.information * np.outer(UNITS, UNITS))
     variances = 1 / (np.maximum(strengths, 0) + 1e-4)
     return UNITS * (axes @ (variances * (axes.T @ (fit.information_vector * UNITS)))), variances, axes
-
-
-def read_evidence(path: str = "") -> EvidenceFile:
-    """That file, or else the shipped one."""
-    file = Path(path).expanduser() if path else SHIPPED
-    try:
-        return EvidenceFile.model_validate_json(read_text(file, "evidence model"))
-    except ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"]))
-        raise NavError(f"{file} is no file from `fit-evidence`: {where} {first['msg']}.") from None

@@ -78,13 +78,6 @@ def evaluate(estimate_path: Path, truth_path: Path, out: Path, tracker_path: Pat
     return evaluation
 
 
-def evaluation_of(name: str, folder: Path) -> list[str]:
-    """The files in a folder that evaluate the trajectory of that name in it."""
-    saved = folder / "evaluation.json"
-    is_of_it = saved.is_file() and f'"estimate_file": "{name}"'.encode() in saved.read_bytes()
-    return ["evaluation.json", "evaluation.html"] if is_of_it else []
-
-
 def _compared(path: Path, truth: Trajectory, truth_path: Path) -> Errors:
     trajectory = read_tum(path)
     errors = compare(trajectory, truth)

@@ -35,10 +35,6 @@ class Factor(Protocol):
     """Evidence about the pose in one frame."""
 
     @property
-    def name(self) -> str:
-        """Its setting under `cues`."""
-
-    @property
     def light_prior(self) -> residuals.LightPrior:
         """The prior of its own unknowns."""
 
@@ -55,7 +51,6 @@ class DenseFactor:
     The coefficients, or lights, are solved with the pose and then marginalized out.
     """
 
-    name: str
     pyramid: Pyramid
     values: list[Array]
     setback: float
@@ -91,7 +86,7 @@ def shading_factor(
     valid = inside & ~_restore_clipped(logs, cells, inside) & ~hidden
     values = np.where(valid, np.einsum("c,cyx->yx", _plainest_mix(logs, valid), logs), np.float32(np.nan))
     weight = 1 - hidden.sum() / inside.sum()
-    return DenseFactor("shading", pyramid, pyramid.levels(values), LIGHT_SETBACK, _SHADING, weight, parameters)
+    return DenseFactor(pyramid, pyramid.levels(values), LIGHT_SETBACK, _SHADING, weight, parameters)
 
 
 def depth_factor(
@@ -105,7 +100,7 @@ def depth_factor(
     if shading:
         values[np.isnan(shading.values[FINE])] = np.nan
     weight = parameters.depth_weight if shading else 1.0
-    return DenseFactor("depth", pyramid, pyramid.levels(values), 0.0, _DEPTH, weight, parameters)
+    return DenseFactor(pyramid, pyramid.levels(values), 0.0, _DEPTH, weight, parameters)
 
 
 def _restore_clipped(logs: Array, cells: Array, inside: Array) -> Array:

@@ -35,11 +35,6 @@ class Widening(NamedTuple):
     position: Alternative
     rotation: Alternative
 
-    @property
-    def code(self) -> Code:
-        """Why the pose is in doubt."""
-        return self.position.code
-
     def widen(self, covariance: Array) -> Array:
         """A covariance whose bounds also hold for the mixture. Its plain moments would give too small ones."""
         kept, added = np.ones(6), np.zeros((6, 6))

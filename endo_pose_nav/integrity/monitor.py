@@ -160,7 +160,7 @@ def _doubt(hypotheses: Hypotheses, place: Hypothesis | None, alternative: Wideni
         return Code.NO_MATCH
     if not leader.is_inlier:
         return Code.OBSTRUCTED if leader.worth.obstructed > 0.5 else Code.NO_MATCH
-    if place is not leader or (alternative and alternative.code is Code.NO_MATCH):
+    if place is not leader or (alternative and alternative.position.code is Code.NO_MATCH):
         return Code.AMBIGUOUS
     return None if leader.fitted == stamp else Code.RELOCALIZED
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from endo_pose_nav.config.settings import WRITTEN_BY_US, Config
-from endo_pose_nav.evaluation.evaluate import evaluation_of
 from endo_pose_nav.geometry.camera import Frame
 from endo_pose_nav.geometry.poses import MM
 from endo_pose_nav.guidance.guide import Guidance
@@ -83,10 +82,17 @@ def write_results(
 def outdated_by_a_run(out: Path) -> list[str]:
     """The files in `out` that describe the poses which a run replaces. A user's own config.yaml is not replaced."""
     if (out / "refined.tum").exists():
-        return ["tf.tum", *evaluation_of("refined.tum", out)]
+        return ["tf.tum", *_evaluation_of("refined.tum", out)]
     if (out / "config.yaml").exists() and not (out / "config.yaml").read_bytes().startswith(WRITTEN_BY_US.encode()):
         raise NavError(f"{out} holds a config.yaml that is no result of ours. Name another folder.")
     return []
+
+
+def _evaluation_of(name: str, folder: Path) -> list[str]:
+    """The files in a folder that evaluate the trajectory of that name in it."""
+    saved = folder / "evaluation.json"
+    is_of_it = saved.is_file() and f'"estimate_file": "{name}"'.encode() in saved.read_bytes()
+    return ["evaluation.json", "evaluation.html"] if is_of_it else []
 
 
 def _guidance(guidance: Guidance) -> list[str]:

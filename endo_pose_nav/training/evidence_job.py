@@ -8,7 +8,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from endo_pose_nav.config.settings import Config
-from endo_pose_nav.estimation.evidence import EvidenceFile, read_evidence
+from endo_pose_nav.io.evidence import EvidenceFile, read_evidence
 from endo_pose_nav.support.files import replace_file
 from endo_pose_nav.support.process import use_one_thread
 from endo_pose_nav.training.evidence_fit import fit_evidence

@@ -287,7 +287,7 @@ def test_the_paper_size_is_captured_and_answers_as_fp32_does():
 
 
 def test_networks_and_training_need_neither_open3d_nor_ros():
-    modules = "networks.runtime", "training.job", "depth_maps"
+    modules = "networks.runtime", "training.job", "pipeline.depth_maps"
     code = "import sys; sys.modules.update(open3d=None, rclpy=None); import " + ", ".join(
         f"endo_pose_nav.{m}" for m in modules
     )

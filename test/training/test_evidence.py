@@ -10,9 +10,10 @@ from typer.testing import CliRunner
 
 from endo_pose_nav import NavError, Navigator
 from endo_pose_nav.cli.main import app
-from endo_pose_nav.estimation.evidence import FEATURES, SHIPPED, UNITS, features, read_evidence
+from endo_pose_nav.estimation.evidence import FEATURES, UNITS, features
 from endo_pose_nav.geometry.poses import DEG, MM, retract, six
 from endo_pose_nav.integrity.bounds import bound95
+from endo_pose_nav.io.evidence import SHIPPED, read_evidence
 from endo_pose_nav.training import evidence_job, evidence_samples
 from endo_pose_nav.training.evidence_fit import fit_evidence
 from endo_pose_nav.training.evidence_samples import Samples
