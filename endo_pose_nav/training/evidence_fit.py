@@ -92,9 +92,7 @@ def _noise(s: Samples) -> NoiseModel:
         z, own = whitened(logs)
         return float(_student(torch.tensor(np.square(z).sum(axis=1)), torch.tensor(np.log(own).sum(axis=1)), 6))
 
-    logs = minimize(
-        loss, [0.0, -2.0, -1.0], method="Nelder-Mead", bounds=[(-3, 3)] * 3, options={"xatol": 0.02, "fatol": 1e-3}
-    ).x
+    logs = minimize(loss, [0.0, -2.0, -1.0], bounds=[(-3, 3)] * 3, tol=1e-5).x
     s, z = s.only(~s.is_found), whitened(logs)[0][~s.is_found].clip(-3, 3)
     pairs = [
         (n, n + apart) for apart in (1, 2, 4, 8, 16, 32) for n in np.flatnonzero(s.seed[apart:] == s.seed[:-apart])

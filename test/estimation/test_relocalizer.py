@@ -96,7 +96,7 @@ def test_a_new_place_gains_as_far_as_it_fits_better_than_the_present_one(bench, 
 def test_the_leaders_fit_and_daapnets_proposal_are_hints(bench):
     leader, proposed = place(tracked(0.0), probability=0.999), retract(HERE, step(roll=90))
     bench.networks.proposal = lambda *_: Proposal(proposed, None, None, None)
-    bench.result(among(leader))
+    bench.result(among(leader, anchor=leader.filter))
     assert np.array_equal(bench.searches[0].hints, [leader.fit.pose, proposed])
 
 

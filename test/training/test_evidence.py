@@ -1,6 +1,7 @@
 import json
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -157,7 +158,7 @@ def test_the_command_writes_a_model_that_a_navigator_takes(tmp_path, monkeypatch
         return once(config.cues.shading)
 
     monkeypatch.setattr(evidence_job, "sample", sample)
-    monkeypatch.setattr(evidence_job, "ProcessPoolExecutor", lambda *_: ThreadPoolExecutor(1))
+    monkeypatch.setattr(evidence_job, "ProcessPoolExecutor", lambda *_: nullcontext(SimpleNamespace(map=map)))
     for name, value in {"_SECONDS": 0.8, "_SIZE": 96, "_TRIES": 4, "_SINGLE_FRAMES": 24}.items():
         monkeypatch.setattr(evidence_samples, name, value)
     result = CliRunner().invoke(
