@@ -43,7 +43,7 @@ Linear = Annotated[dict[str, float], AfterValidator(_one_for_each_feature)]  # c
 
 
 class NoiseModel(Group):
-    """The error of a fit. It must not grow as the fit gets worse, or a slipping filter would stop listening."""
+    """The error of a fit. A followed one's must not grow as it gets worse, or a slipping filter would not listen."""
 
     scale: PositiveFloat  # of the aligner's standard deviations
     floor_mm: PositiveFloat  # the least error along each axis
@@ -67,6 +67,7 @@ class Worth(NamedTuple):
     inlier: float  # the probability that it shows the pose, if the place is right
     obstructed: float  # the probability that mucus or blur spoils the view
     least_variance: Array  # (6,) of a pose that follows fits like this one, however many they are
+    spread: float  # of its error once it has converged, as a factor on the noise model's
 
     @property
     def clear_inlier(self) -> float:
@@ -85,6 +86,7 @@ class Evidence(Group):
     obstructed: Linear
     log_error_mm: Linear  # the standard deviations of `Worth.least_variance`
     log_error_deg: Linear
+    log_spread: Linear
     noise: NoiseModel
 
     @cached_property
@@ -96,10 +98,11 @@ class Evidence(Group):
         """For a fit with those features. An obstructed view says nothing for or against a place."""
         (lowest, highest), rows = self._rows[:2, :-1], self._rows[2:]
         scores = rows[:, :-1] @ np.minimum(np.maximum(x, lowest), highest) + rows[:, -1]
-        found, followed, *log_odds, mm, deg = scores.tolist()
+        found, followed, *log_odds, mm, deg, spread = scores.tolist()
         inlier, obstructed = (0.5 + 0.5 * math.tanh(each / 2) for each in log_odds)
         variance = six(math.exp(mm) * MM, math.exp(deg) * DEG) ** 2
-        return Worth((1 - obstructed) * (found if is_found else followed), inlier, obstructed, variance)
+        log_ratio = (1 - obstructed) * (found if is_found else followed)
+        return Worth(log_ratio, inlier, obstructed, variance, math.exp(spread))
 
 
 def principal_errors(fit: Fit) -> tuple[Array, Array, Array]:

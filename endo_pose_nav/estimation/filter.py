@@ -141,14 +141,14 @@ class Filter:
             self.floor, self.is_flipped,
         )  # fmt: skip
 
-    def measurement(self, fit: Fit) -> Measurement:
-        """A fit, in units of its own standard deviations.
+    def measurement(self, fit: Fit, spread: float = 1.0) -> Measurement:
+        """A fit, in units of its own standard deviations, which are `spread` times the noise model's.
 
         Frames taken at one place share their error, so BIAS carries it: staring at a wall earns no confidence.
         """
         step, covariance = self.model.noise.of(fit)
         variances, axes = np.linalg.eigh(covariance / np.outer(UNITS, UNITS))
-        whiten = (axes / np.sqrt(variances)) @ axes.T / UNITS
+        whiten = (axes / np.sqrt(variances)) @ axes.T / (spread * UNITS)
         error = np.append(local_coordinates(self.pose, fit.pose), fit.wall - self.wall) + step
         jacobian = whiten @ self.jacobian
         jacobian[:, BIAS] = np.eye(7)

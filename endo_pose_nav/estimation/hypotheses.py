@@ -98,11 +98,11 @@ class Hypotheses:
         sizes = min(prior.stamp - name[0], p.video.memory_s), prior.turn_to(fit.pose), prior.nis(measurement)
         x = features(fit, observation, self.usual, rivals, sizes)
         worth = self.evidence.worth(x, is_found=is_found)
-        share = 1.0 if is_found else min(dt / p.motion.settling_s, 1) * worth.clear_inlier
-        after = prior.update(
-            measurement if is_found else measurement.discounted(worth.clear_inlier, p.aligner.frame_noise),
-            prior.floor + share * (worth.least_variance - prior.floor),
-        )
+        if is_found:
+            after = prior.update(prior.measurement(fit, worth.spread), worth.least_variance)
+        else:
+            change = min(dt / p.motion.settling_s, 1) * worth.clear_inlier * (worth.least_variance - prior.floor)
+            after = prior.update(measurement.discounted(worth.clear_inlier, p.aligner.frame_noise), prior.floor + change)
         residual = local_coordinates(after.pose, fit.pose)
         return Hypothesis(name, worth.log_ratio, after, prior.stamp, fit, x, worth, residual)
 

@@ -48,7 +48,8 @@ def fit_evidence(samples: Samples) -> Evidence:
         "log_error_mm": _least_error(used, slice(0, 3), MM),
         "log_error_deg": _least_error(used, slice(3, 6), DEG),
     }
-    return Evidence(**scores, **errors, noise=_noise(used.only(used.is_clear)))
+    noise, log_spread = _noise(used.only(used.is_clear))
+    return Evidence(**scores, **errors, log_spread=log_spread, noise=noise)
 
 
 def _is_usual(s: Samples) -> Array:
@@ -75,17 +76,15 @@ def _logistic(features: Array, names: Sequence[str], labels: Array, weights: Arr
     return _regress(features, names, loss)
 
 
-def _noise(s: Samples) -> NoiseModel:
-    """The covariance from the errors' sizes, and the bias from how they correlate over travel and time."""
+def _noise(s: Samples) -> tuple[NoiseModel, dict[str, float]]:
+    """The covariance and each fit's spread from the errors' sizes, and the bias from how the errors correlate."""
     axes, errors = s.axes[:, :6], s.measured_error / UNITS[:6]
     variances, axes = np.linalg.eigh((axes * s.variances[:, None]) @ axes.swapaxes(1, 2))
 
     def whitened(logs: Array) -> tuple[Array, Array]:
         scale, mm, deg = np.exp(logs)
-        covariances = (axes * (scale**2 * variances)[:, None]) @ axes.swapaxes(1, 2) + np.diag(
-            six(mm * MM, deg * DEG) / UNITS[:6]
-        ) ** 2
-        own, directions = np.linalg.eigh(covariances)
+        floor = np.diag(six(mm * MM, deg * DEG) / UNITS[:6]) ** 2
+        own, directions = np.linalg.eigh((axes * (scale**2 * variances)[:, None]) @ axes.swapaxes(1, 2) + floor)
         return times((directions / np.sqrt(own)[:, None]) @ directions.swapaxes(1, 2), errors), own
 
     def loss(logs: Array) -> float:
@@ -93,7 +92,9 @@ def _noise(s: Samples) -> NoiseModel:
         return float(_student(torch.tensor(np.square(z).sum(axis=1)), torch.tensor(np.log(own).sum(axis=1)), 6))
 
     logs = minimize(loss, [0.0, -2.0, -1.0], bounds=[(-3, 3)] * 3, tol=1e-5).x
-    s, z = s.only(~s.is_found), whitened(logs)[0][~s.is_found].clip(-3, 3)
+    z = whitened(logs)[0]
+    log_spread = _log_spread(s.features, z)
+    s, z = s.only(~s.is_found), z[~s.is_found].clip(-3, 3)
     pairs = [
         (n, n + apart) for apart in (1, 2, 4, 8, 16, 32) for n in np.flatnonzero(s.seed[apart:] == s.seed[:-apart])
     ]
@@ -104,7 +105,16 @@ def _noise(s: Samples) -> NoiseModel:
         lambda x: x[0] * np.exp(-x[1] * travel - x[2] * seconds) - products, [0.7, 0.1, 0.1], bounds=(0.01, 0.95)
     ).x
     values = map(_rounded, (*np.exp(logs), share, 1 / per_mm, 1 / per_second))
-    return NoiseModel(**dict(zip(NoiseModel.model_fields, values, strict=True)))
+    return NoiseModel(**dict(zip(NoiseModel.model_fields, values, strict=True))), log_spread
+
+
+def _log_spread(features: Array, whitened: Array) -> dict[str, float]:
+    squares = torch.tensor(np.square(whitened).sum(axis=1))
+
+    def loss(scores: torch.Tensor) -> torch.Tensor:
+        return _student(squares * torch.exp(-2 * scores[:, 0]), 12 * scores[:, 0], 6)
+
+    return _regress(features, [name for name in _FOLLOWED if name != "behind"], loss, 100 * _RIDGE)
 
 
 def _least_error(s: Samples, part: slice, unit: float) -> dict[str, float]:

@@ -27,6 +27,7 @@ EVIDENCE = Evidence(
     obstructed={"1": -40, "strange": 80},
     log_error_mm={"1": math.log(0.2)},
     log_error_deg={"1": math.log(0.3)},
+    log_spread={},
     noise=NOISE,
 )
 GOOD, BAD = -8.0, 8.0  # misfits
