@@ -79,7 +79,7 @@ class AlignerParameters(Group):
     probe: Share = 0.12  # the step along the weakest direction, as a share of the distance to the wall
     probe_samples: PositiveFloat = 40.0  # the independent samples that a difference in log misfit is worth
     frame_noise: PositiveFloat = 0.7  # the variance added to each followed fit's, as a share of it
-    flat_curvature: PositiveFloat = 0.02  # in log misfit: a flatter profile is mostly aliasing
+    aliasing: Share = 0.01  # by which the rays' aliasing alone changes the unexplained share of a picture's detail
 
 
 class SearchParameters(Group):

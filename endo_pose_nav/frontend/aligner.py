@@ -80,12 +80,13 @@ class Aligner:
         self._linearize(probes, MEDIUM)
         ahead, behind, here = np.append(probes.misfits, fits.misfits).reshape(-1, len(fits), 1)[:3]
         slope, bend = (ahead - behind) / 2, ahead + behind - 2 * here
-        stiffness = np.maximum(np.maximum(bend, np.abs(slope)), p.flat_curvature / 4)  # on a flank, go one probe
+        stiffness = np.maximum(np.maximum(bend, np.abs(slope)), p.aliasing / 2)  # on a flank, go one probe
+        flat = p.aliasing / np.exp(here)  # the less else is unexplained, the more the aliasing moves the log misfit
 
         along = times(fits.information, weakest)
         old = along / ((along * weakest).sum(axis=1, keepdims=True) + 1e-9)
         samples = p.probe_samples * self.leading.weight
-        new = axis * samples * stiffness**3 / (stiffness**2 + p.flat_curvature**2) / probe**2
+        new = axis * samples * stiffness**3 / (stiffness**2 + flat**2) / probe**2
         asked = (fits.information_vectors * weakest).sum(axis=1, keepdims=True)
         fits.information_vectors -= old * asked + new * probe * slope / stiffness
         fits.information += new[:, :, None] * axis[:, None, :] - old[:, :, None] * along[:, None, :]

@@ -53,7 +53,7 @@ def test_in_a_plain_tube_the_aligner_finds_the_wall_and_sees_that_the_misfit_is_
     fit = aligned(tube(), start)
     assert np.hypot(*fit.pose[:2, 3]) == pytest.approx(np.hypot(*POSE[:2, 3]), abs=0.2 * MM)
     assert abs(fit.axis @ fit.pose[2, :3]) > 0.95
-    assert fit.curvature < CONFIG.estimator.aligner.flat_curvature / 2
+    assert fit.curvature < CONFIG.estimator.aligner.aliasing
     assert spread_mm(fit, np.eye(3)[2]) > 5 * spread_mm(fit, np.eye(3)[0])
 
 
