@@ -101,8 +101,10 @@ def calibrate_hand_eye(bag: Bag, config: Config, board: Board) -> HandEye:
             else "transform: turn it further"
         )
         raise NavError(f"The motion is too slight for the {lacks}, and record for longer.")
-    hand, _, lag = unpacked(fit.x)
-    return HandEye(hand, float(lag), len(seen), (float(shift), float(turn)), sigmas * _LARGEST_SIGMAS)
+    sensor_from_camera, _, best_lag = unpacked(fit.x)
+    return HandEye(
+        sensor_from_camera, float(best_lag), len(seen), (float(shift), float(turn)), sigmas * _LARGEST_SIGMAS
+    )
 
 
 def _read(bag: Bag, config: Config, board: Board) -> tuple[Array, Array, PoseBuffer]:
