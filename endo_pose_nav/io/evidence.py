@@ -29,5 +29,5 @@ def read_evidence(path: str = "") -> EvidenceFile:
         return EvidenceFile.model_validate_json(read_text(file, "evidence model"))
     except ValidationError as error:
         first = error.errors()[0]
-        where = ".".join(map(str, first["loc"]))
-        raise NavError(f"{file} is no file from `fit-evidence`: {where} {first['msg']}.") from None
+        cause = f"{'.'.join(map(str, first['loc']))} {first['msg']}".strip()
+        raise NavError(f"{file} is no file from `fit-evidence`: {cause}.") from None
