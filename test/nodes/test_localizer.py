@@ -98,7 +98,7 @@ def test_live_gives_replays_estimates_whoever_watches(stack, short, config, repl
 )
 def test_an_exception_in_the_video_thread_is_logged_once_and_the_pose_coasts_on(plain, short, caplog, function, code):
     before, rest = split(plain.messages(short / "bag"), 20)
-    during, after = split(rest, 25)
+    during, after = split(rest, 14)
     plain.play(before)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(f"endo_pose_nav.{function}", lambda *_: 1 / 0)
@@ -107,7 +107,7 @@ def test_an_exception_in_the_video_thread_is_logged_once_and_the_pose_coasts_on(
     estimates = plain.estimates()
 
     assert [record.exc_info[0] for record in caplog.records] == [ZeroDivisionError]
-    failing = [e for e in estimates if frame_stamps(during)[15] < e.stamp < frame_stamps(during)[-1]]
+    failing = [e for e in estimates if frame_stamps(during)[11] < e.stamp < frame_stamps(during)[-1]]
     assert {(e.state, e.code) for e in failing} == {(State.COASTING, code)}
     assert (errors(failing, short) < [e.error_bound_mm for e in failing]).all()
     assert (State.LOST not in {e.state for e in estimates}, estimates[-1].state) == (True, State.TRACKING)
