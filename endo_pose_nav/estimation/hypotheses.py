@@ -102,9 +102,8 @@ class Hypotheses:
             after = prior.update(prior.measurement(fit, worth.spread), worth.least_variance)
         else:
             change = min(dt / p.motion.settling_s, 1) * worth.clear_inlier * (worth.least_variance - prior.floor)
-            after = prior.update(
-                measurement.discounted(worth.clear_inlier, p.aligner.frame_noise), prior.floor + change
-            )
+            measurement = measurement.discounted(worth.clear_inlier, p.aligner.frame_noise)
+            after = prior.update(measurement, prior.floor + change)
         residual = local_coordinates(after.pose, fit.pose)
         return Hypothesis(name, worth.log_ratio, after, prior.stamp, fit, x, worth, residual)
 

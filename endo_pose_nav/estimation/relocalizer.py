@@ -46,14 +46,14 @@ class Relocalizer:
 
     def __init__(self, model: ProcessModel, networks: NetworkFrontend, thread: Executor) -> None:
         self._model, self._networks, self._thread = model, networks, thread
-        self._submitted, self._confirmed, self._due, self._turn = -math.inf, -math.inf, math.inf, 0
+        self._submitted, self._steady, self._due, self._turn = -math.inf, -math.inf, math.inf, 0
         self._pending: Future[Result] | None = None
 
     def submit(self, observation: Observation, hypotheses: Hypotheses, motion: Motion) -> None:
-        """Start a search of this frame, if it is time. A place may have slipped while the video could not confirm it."""
-        p, stamp, before = self._model.parameters.search, motion.stamp, self._confirmed
-        self._confirmed = stamp if hypotheses.confirmed(stamp) else before
-        is_steady = self._confirmed == stamp and stamp - before < p.doubt_interval_s
+        """Start a search if it is time. After doubt a place may have slipped, so a frame that confirms it gets one."""
+        p, stamp, is_confirmed = self._model.parameters.search, motion.stamp, bool(hypotheses.confirmed(motion.stamp))
+        is_steady = is_confirmed and stamp - self._steady < p.doubt_interval_s
+        self._steady = stamp if is_steady else self._steady
         if self._pending or stamp - self._submitted < (p.interval_s if is_steady else p.doubt_interval_s):
             return
         is_jumping = hypotheses.anchor and hypotheses.anchor.jumped == stamp  # a result would jump on with the prior
@@ -63,6 +63,7 @@ class Relocalizer:
             self._turn += 1  # every second search is of the likeliest region, and the others take turns between
             regions = [regions[self._turn % 2 * (self._turn // 2 + 1) % len(regions)]]
         self._submitted, self._due = stamp, stamp + p.latency_s * bool(hypotheses.places)
+        self._steady = stamp if is_confirmed else self._steady
         request = Request(observation, hypotheses, regions, 1 if is_steady else 2)
         self._pending = self._thread.submit(self._search, request)
 
