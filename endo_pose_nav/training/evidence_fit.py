@@ -94,7 +94,8 @@ def _noise(s: Samples) -> tuple[NoiseModel, dict[str, float]]:
     logs = minimize(loss, [0.0, -2.0, -1.0], bounds=[(-3, 3)] * 3, tol=1e-5).x
     z = whitened(logs)[0]
     log_spread = _log_spread(s.features, z)
-    s, z = s.only(~s.is_found), z[~s.is_found].clip(-3, 3)
+    # Turns are left out: theirs is mostly the lens's constant error, which the filter takes into the mount's.
+    s, z = s.only(~s.is_found), z[~s.is_found, :3].clip(-3, 3)
     pairs = [
         (n, n + apart) for apart in (1, 2, 4, 8, 16, 32) for n in np.flatnonzero(s.seed[apart:] == s.seed[:-apart])
     ]
