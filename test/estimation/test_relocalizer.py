@@ -86,6 +86,15 @@ def test_later_searches_come_at_their_interval_and_join_a_frame_set_by_the_stamp
     assert all(-1e-9 < at - searched - P.latency_s < interval / 60 for searched, at in joined.items())
 
 
+def test_a_blind_spell_brings_the_next_search_forward(bench):
+    searched = []
+    for stamp in np.arange(0, 0.9 * P.interval_s, 0.05):
+        leader = place(tracked(stamp), probability=0.999, misfit=GOOD)
+        if not 0.5 < stamp < 1.49 and (result := bench.frame(among(leader, anchor=leader.filter), tracked(stamp))):
+            searched.append(result.found[0].fitted)
+    assert searched == pytest.approx([0, 1.5])
+
+
 @pytest.mark.parametrize(("own", "takes_over"), [(GOOD, False), (-1.0, True)])
 def test_a_new_place_gains_as_far_as_it_fits_better_than_the_present_one(bench, own, takes_over):
     bench.offset, before = step(z=-10), among(place(tracked(0.0), probability=0.9, name=(-1.0, 0), misfit=own))

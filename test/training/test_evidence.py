@@ -84,6 +84,13 @@ def test_a_known_noise_is_recovered(fitted):
     assert dict(fitted.noise) == pytest.approx(dict(TRUE_NOISE), rel=0.3)
 
 
+def test_a_known_spread_is_recovered():
+    samples = population(0)
+    scaled = samples._replace(measured_error=samples.measured_error * np.exp(0.3 * samples.features[:, [MISFIT]]))
+    row = fit_evidence(scaled).log_spread
+    assert row == pytest.approx(dict.fromkeys(row, 0) | {"misfit": 0.3}, abs=0.1)
+
+
 def test_the_fitted_floor_bounds_fresh_errors_without_much_to_spare(fitted):
     fresh = population(1)
     floors = np.array([fitted.worth(x, is_found=False).least_variance for x in fresh.features])
