@@ -99,7 +99,8 @@ class TrackerPrior:
             return None
         window = self._parameters.smoothing_s
         missed = self._acceleration * (line.beyond + window) ** 2 / 2  # by a straight line through the samples
-        fields = stamp, line.pose, line.velocity, self._variance * line.noise + missed**2, line.beyond > window / 2
+        variance = np.maximum(self._variance, line.scatter) * line.noise + missed**2
+        fields = stamp, line.pose, line.velocity, variance, line.beyond > window / 2
         if self._measures_roll:
             return Motion(*fields)
         return RollFreeMotion(*fields, sensor_from_camera=self.sensor_from_camera)

@@ -18,6 +18,7 @@ class Interpolation(NamedTuple):
 
     pose: Array
     velocity: Array
+    scatter: Array  # (6,) the samples' variance about the line, which a spike or a jolt raises
     noise: float = 1.0  # the pose's variance, as a share of one sample's
     beyond: float = 0.0  # seconds past the last sample
 
@@ -55,9 +56,9 @@ class PoseBuffer:
 
         Samples that lag have not all arrived yet, so the line reaches at least as far as the lag.
         """
-        pose, velocity = np.zeros((4, 4)), np.zeros(6)
-        noise, beyond = _motion(*self._samples, float(stamp + lag), max(_REACH, lag), self._smoothing, pose, velocity)
-        return Interpolation(pose, velocity, noise, beyond) if noise else None
+        arrays = np.zeros((4, 4)), np.zeros(6), np.zeros(6)
+        noise, beyond = _motion(*self._samples, float(stamp + lag), max(_REACH, lag), self._smoothing, *arrays)
+        return Interpolation(*arrays, noise, beyond) if noise else None
 
 
 @brief
@@ -75,9 +76,10 @@ def _inserted(stamps: Array, poses: Array, first: int, row: int, stamp: float, p
 
 @brief
 def _motion(
-    stamps: Array, poses: Array, stamp: float, reach: float, smoothing: float, pose: Array, velocity: Array
-) -> tuple[float, float]:
-    """Fills in the pose and the velocity, and gives `Interpolation`'s other two. Without a pose the noise is 0."""
+    stamps: Array, poses: Array, stamp: float, reach: float, smoothing: float,
+    pose: Array, velocity: Array, scatter: Array,
+) -> tuple[float, float]:  # fmt: skip
+    """Fills in `Interpolation`'s three arrays, and gives its two numbers. Without a pose the noise is 0."""
     first, last = np.searchsorted(stamps, stamp - 2 * _HOLE), np.searchsorted(stamps, stamp + 2 * _HOLE)
     if first == last:
         return 0.0, 0.0
@@ -89,13 +91,18 @@ def _motion(
 
     beyond = max(-ages[-1], 0.0)
     width = max(smoothing + 0.9 * beyond, 0.5 * max(early, late), 1e-3)
-    for_value, _ = _line(ages, width)
-    _, for_slope = _line(ages, max(width, _VELOCITY_WINDOWS * smoothing))
+    weights, for_value, for_own_slope = _line(ages, width)
+    _, _, for_slope = _line(ages, max(width, _VELOCITY_WINDOWS * smoothing))
     rate, noise = np.zeros((3, 4)), 0.0
     for n in range(len(ages)):
         noise += for_value[n] ** 2
         for i in range(12):
             pose[i // 4, i % 4] += for_value[n] * poses[first + n, i]
+    for i in range(12):
+        entries, is_shift = poses[first:last, i], i % 4 == 3
+        left = entries - pose[i // 4, i % 4] - ages * (for_own_slope * entries).sum()
+        for axis in range(3):  # a turn by an angle changes the matrix by twice its square
+            scatter[axis if is_shift else 3 + axis] += (weights * left**2).sum() / (3 if is_shift else 6)
     pose[3, 3] = 1
     if not _straighten(pose):  # samples half a turn apart have no mean
         return 0.0, 0.0
@@ -126,12 +133,12 @@ def _straighten(pose: Array) -> bool:
 
 
 @brief
-def _line(ages: Array, width: float) -> tuple[Array, Array]:
-    """The samples' weights for the value at age zero, and for the slope, of a line fitted under a Gaussian window."""
+def _line(ages: Array, width: float) -> tuple[Array, Array, Array]:
+    """A Gaussian window, and the samples' weights for the value at age zero and the slope of a line fitted under it."""
     weights = np.exp(-0.5 * (ages / width) ** 2)
     weights = weights / weights.sum()
     centre = (weights * ages).sum()
     slope = weights * (ages - centre)
     slope = slope / ((slope * (ages - centre)).sum() + 1e-9)
     slope = slope - weights * slope.sum()  # rounding must not let a lone sample have a slope
-    return weights - centre * slope, slope
+    return weights, weights - centre * slope, slope

@@ -44,6 +44,13 @@ def test_the_trackers_variance_covers_its_error(stamp):
     assert motion.is_extrapolated == (stamp > 1)
 
 
+@pytest.mark.parametrize("spike", [step(x=25), step(yaw=30)], ids=["shift", "turn"])
+@pytest.mark.parametrize("stamp", [0.5, 0.55, 0.6])
+def test_the_variance_covers_a_spike_that_the_smoothing_spreads(spike, stamp):
+    motion = prior_of(lambda t: retract(true_pose(t), spike * (t == 0.5))).at(stamp)
+    assert (local_coordinates(motion.pose, true_pose(stamp)) ** 2 < 2.5**2 * motion.variance).all()
+
+
 def test_constant_velocity_stands_in_for_the_tracker_for_a_while():
     prior, age = prior_of(true_pose), CONFIG.limits.tracker_age_s
     assert [type(prior.at(1 + late)) for late in (0, 0.3, age - 0.01)] == [Motion, FreeMotion, FreeMotion]

@@ -92,11 +92,14 @@ def test_single_frames_have_no_memory(replay_edited, config, tmp_path):
     assert errors_mm(whole / "refined.tum", pairs / "truth.tum").mean() < 0.8
     assert errors_mm(pairs / "em.tum", pairs / "truth.tum").mean() > 3
 
-    _, some = replay_edited(
-        lambda topic, index, m: [(topic, m)] * (topic != IMAGE or index % 5 == 4), {"single_frame": True}, pairs
-    )
-    assert errors_mm(some / "refined.tum", whole / "refined.tum").tolist() == pytest.approx([0] * 4, abs=0.05)
-    assert [row["state"] for row in frames(some)] == [row["state"] for row in frames(whole)[4::5]]
+    def others_misplaced(topic, index, m):
+        if topic == POSE and index % 5 != 4:
+            m.pose.position.x += 0.01
+        return [(topic, m)]
+
+    _, some = replay_edited(others_misplaced, {"single_frame": True}, pairs)
+    assert frames(some)[4::5] == frames(whole)[4::5]
+    assert frames(some)[3::5] != frames(whole)[3::5]
 
 
 def test_transforms_and_calibration_may_come_from_the_configuration(replay_edited, short, clean, tmp_path):

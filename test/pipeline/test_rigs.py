@@ -217,7 +217,8 @@ def test_estimates_stay_sound_whatever_the_order_of_messages(navigator, first_se
         (0, "tf_static", messages_of(short, "/tf_static")[0]),
         *sorted(arrivals, key=lambda a: a[0]),
     ]:
-        wild, sent = rng.normal(size=6) * 10.0 ** rng.integers(-2, 3), message
+        least = -2 if disorder < 3 else 0  # among samples that arrive far apart, a centimetre may be true motion
+        wild, sent = rng.normal(size=6) * 10.0 ** rng.integers(least, 3), message
         if role == "tracker" and rng.random() < 0.05:
             sent = posed(message, retract(pose_of(message), wild))
         estimates += [feed.process(due).estimate for due in feed.due(at)]
