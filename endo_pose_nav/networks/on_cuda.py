@@ -1,9 +1,11 @@
 """Answering on a GPU: half precision, channels last, and one CUDA graph from pinned memory to pinned memory."""
 
 import threading
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -16,6 +18,7 @@ from endo_pose_nav.networks.weight_files import GRAPH_NAMES
 from endo_pose_nav.networks.weights import KINDS, NAMES, load_weights
 
 _REHEARSALS = 3  # in which cuDNN chooses its algorithms; a capture allows no such work
+_AGREES = 0.05  # the relative error of an answer, at most
 _turn = threading.Lock()
 
 
@@ -51,9 +54,28 @@ class CudaEngine:
             return {name: x.numpy().copy() for name, x in self._answers.items()}
 
 
-def cuda_engines(name: str, weights: Path, device: str) -> dict[str, CudaEngine]:
-    """For each of a network's queries."""
-    return captured(load_weights(KINDS[name], weights), torch.device(device))
+def cuda_engines(files: Mapping[str, Path], device: torch.device) -> dict[str, CudaEngine]:
+    """For each query of the networks in those weights files. Each network's first answer must agree with fp32."""
+    engines: dict[str, CudaEngine] = {}
+    for name, file in files.items():
+        network, query = load_weights(KINDS[name], file), GRAPH_NAMES[name][0]
+        given = _probe(graph := GRAPHS[query](network))
+        with torch.no_grad():
+            expected = {key: x.numpy() for key, x in graph(**given).items()}
+        engines |= captured(network, device)
+        for key, x in engines[query]({key: x.numpy() for key, x in given.items()}).items():
+            if not (error := np.linalg.norm(x - expected[key]) / np.linalg.norm(expected[key])) < _AGREES:
+                raise ArithmeticError(f"its {key} from {name} differs from fp32's by {error:.0%}")
+    return engines
+
+
+def _probe(graph: Graph) -> Tensors:
+    """A view down a ringed tube, which unlike the flat example puts every layer to work."""
+    given, axis = graph.example(), torch.linspace(-1, 1, graph.side)
+    radius = torch.hypot(axis[:, None], axis - 0.2).clamp(0.1, 1)
+    shades = radius * (0.9 + 0.1 * torch.cos(4 / radius))
+    given["pictures"][:] = (shades[..., None] * torch.tensor([230, 150, 130])).byte()
+    return given | ({"depth": 1 / radius} if "depth" in given else {})
 
 
 def captured(network: Prism | Daapnet, device: torch.device) -> dict[str, CudaEngine]:

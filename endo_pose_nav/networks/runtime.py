@@ -9,7 +9,7 @@ import numpy as np
 
 from endo_pose_nav.config.settings import CuesConfig, NetworksConfig
 from endo_pose_nav.networks.inference import Arrays, InferenceError
-from endo_pose_nav.networks.weight_files import BY_CUE, digest, weights_file
+from endo_pose_nav.networks.weight_files import BY_CUE, GRAPH_NAMES, digest, weights_file
 from endo_pose_nav.support.errors import one_line
 
 
@@ -25,16 +25,12 @@ class Runtime:
     """PRISM if the depth cue is on, and DaAPNet if its cue is."""
 
     def __init__(self, config: NetworksConfig, cues: CuesConfig) -> None:
-        self.device = _device(config.device)
-        self.digests: dict[str, str] = {}
-        self._pixels: Arrays = {}
-        self._engines: dict[str, Engine] = {}
-        for cue, name in BY_CUE.items():
-            if getattr(cues, cue):
-                file = weights_file(name, Path(config.weights) if config.weights else None)
-                self._engines |= (engines := _engines(name, file, self.device))
-                self._pixels[cue] = np.array([next(iter(engines.values())).side])
-                self.digests[cue] = digest(file)
+        folder = Path(config.weights) if config.weights else None
+        names = {cue: name for cue, name in BY_CUE.items() if getattr(cues, cue)}
+        files = {name: weights_file(name, folder) for name in names.values()}
+        self.device, self._engines = _on_cuda(config.device, files) or _on_cpu(files)
+        self.digests = {cue: digest(files[name]) for cue, name in names.items()}
+        self._pixels = {cue: np.array([self._engines[GRAPH_NAMES[name][0]].side]) for cue, name in names.items()}
 
     def answer(self, query: str, given: Arrays) -> Arrays:
         """`pixels` gives the side of the pictures for each cue. The other queries are those of `graphs`."""
@@ -52,13 +48,20 @@ class Runtime:
         return answers
 
 
-def _device(name: str) -> str:
+def _on_cuda(device: str, files: Mapping[str, Path]) -> tuple[str, Mapping[str, Engine]] | None:
     """PyTorch takes seconds to import, so it is not asked where there is no CUDA driver."""
-    if name == "cpu" or (name == "auto" and not _has_driver()):
-        return "cpu"
-    from endo_pose_nav.networks.devices import choose_device
+    if device == "cpu" or (device == "auto" and not _has_driver()):
+        return None
+    from endo_pose_nav.networks.devices import on_cuda_if_usable
+    from endo_pose_nav.networks.on_cuda import cuda_engines
 
-    return str(choose_device(name))
+    return on_cuda_if_usable(device, lambda chosen: (str(chosen), cuda_engines(files, chosen)))
+
+
+def _on_cpu(files: Mapping[str, Path]) -> tuple[str, Mapping[str, Engine]]:
+    from endo_pose_nav.networks.on_cpu import cpu_engines
+
+    return "cpu", {query: engine for name in files for query, engine in cpu_engines(name, files[name]).items()}
 
 
 def _has_driver() -> bool:
@@ -67,13 +70,3 @@ def _has_driver() -> bool:
     except OSError:
         return False
     return True
-
-
-def _engines(name: str, weights: Path, device: str) -> Mapping[str, Engine]:
-    if device == "cpu":
-        from endo_pose_nav.networks.on_cpu import cpu_engines
-
-        return cpu_engines(name, weights)
-    from endo_pose_nav.networks.on_cuda import cuda_engines
-
-    return cuda_engines(name, weights, device)

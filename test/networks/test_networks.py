@@ -12,9 +12,10 @@ from endo_pose_nav.config.settings import CuesConfig, NetworksConfig
 from endo_pose_nav.geometry import poses
 from endo_pose_nav.geometry.camera import Camera
 from endo_pose_nav.geometry.window import Window
-from endo_pose_nav.networks import lie
+from endo_pose_nav.networks import lie, on_cuda, runtime
 from endo_pose_nav.networks.daapnet import Daapnet, DepthAwareAttention
 from endo_pose_nav.networks.designs import DaapnetDesign, PrismDesign
+from endo_pose_nav.networks.devices import choose_device
 from endo_pose_nav.networks.graphs import GRAPHS
 from endo_pose_nav.networks.inference import InferenceError
 from endo_pose_nav.networks.lens import project, unproject
@@ -23,8 +24,8 @@ from endo_pose_nav.networks.pose_net import Flow, solve, stereographic
 from endo_pose_nav.networks.prism import Prism
 from endo_pose_nav.networks.runtime import Runtime
 from endo_pose_nav.networks.symmetry import SYMMETRIES
-from endo_pose_nav.networks.weight_files import SHIPPED, weights_file
-from endo_pose_nav.networks.weights import DESIGNS, load_weights, read_tensors, save_weights
+from endo_pose_nav.networks.weight_files import GRAPH_NAMES, SHIPPED, weights_file
+from endo_pose_nav.networks.weights import DESIGNS, NAMES, load_weights, read_tensors, save_weights
 from endo_pose_nav.support.errors import NavError
 
 LENS = torch.tensor([[1.1, 0.9, 0.03, -0.02, -0.12]], dtype=torch.float64)
@@ -292,3 +293,57 @@ def test_networks_and_training_need_neither_open3d_nor_ros():
         f"endo_pose_nav.{m}" for m in modules
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    """A CUDA device that PyTorch finds. Its answers are computed on the CPU, in half precision, and then spoilt."""
+
+    def install(spoil):
+        def emulated(network, _):
+            graphs = {query: GRAPHS[query](network) for query in GRAPH_NAMES[NAMES[type(network)]]}
+            halve(network)
+            return {query: Emulated(graph, spoil) for query, graph in graphs.items()}
+
+        monkeypatch.setattr(runtime, "_has_driver", lambda: True)
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+        monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+        monkeypatch.setattr(on_cuda, "captured", emulated)
+
+    return install
+
+
+class Emulated:
+    def __init__(self, graph, spoil):
+        self.side, self._graph, self._spoil = graph.side, graph, spoil
+
+    def __call__(self, given):
+        answers = in_half(self._graph, {name: torch.from_numpy(x) for name, x in given.items()})
+        return {name: self._spoil(x.numpy()) for name, x in answers.items()}
+
+
+def _without_kernels(_):
+    raise RuntimeError("CUDA error: no kernel image is available for execution on the device\nFor debugging ...")
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"), [(_without_kernels, "no kernel image"), (np.zeros_like, "fp32"), (lambda x: x * np.nan, "fp32")]
+)
+def test_an_unusable_gpu_gives_one_warning_and_the_cpu_unless_it_was_named(gpu, caplog, spoil, cause):
+    gpu(spoil)
+    assert Runtime(NetworksConfig(), CuesConfig()).device == "cpu"
+    assert [cause in message for message in caplog.messages if "CUDA" in message] == [True]
+    with pytest.raises(NavError, match=f"^The device cuda is unusable: .*{cause}"):
+        Runtime(NetworksConfig(device="cuda"), CuesConfig())
+
+
+def test_half_precision_passes_the_check_against_fp32(gpu):
+    gpu(lambda x: x)
+    assert Runtime(NetworksConfig(), CuesConfig()).device == "cuda"
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="this GPU works")
+def test_training_falls_back_from_an_unusable_gpu(gpu, caplog):
+    gpu(None)
+    assert choose_device("auto").type == "cpu"
+    assert "unusable" in caplog.text
