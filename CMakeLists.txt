@@ -18,7 +18,7 @@ function(install_executable name module destination)
   install(PROGRAMS "${PROJECT_BINARY_DIR}/executables/${name}" DESTINATION "${destination}")
 endfunction()
 
-foreach(node example_controller inference localizer play record renderer)
+foreach(node example_controller inference localizer play prepare_launch record renderer)
   install_executable(${node} ${PROJECT_NAME}.nodes.${node} lib/${PROJECT_NAME})
 endforeach()
 

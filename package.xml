@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>endo_pose_nav</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>Bronchoscope camera localisation in a CT scan, from video and an electromagnetic tracker</description>
   <maintainer email="maintainers@users.noreply.endoposenav.example">Endoposenav maintainers</maintainer>
   <license>Apache-2.0</license>
@@ -23,6 +23,7 @@
   <exec_depend>rcl_interfaces</exec_depend>
   <exec_depend>rclpy</exec_depend>
   <exec_depend>ros2launch</exec_depend>
+  <exec_depend>rosbag2_storage_mcap</exec_depend>
   <exec_depend>rosgraph_msgs</exec_depend>
   <exec_depend>rosidl_default_runtime</exec_depend>
   <exec_depend>sensor_msgs</exec_depend>
