@@ -1,6 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- A default shared-memory segment holds 512 kB, less than one video frame, so best-effort frames get lost.
-     UDP is left to the built-in transports, which ROS replaces when discovery is confined to this host. -->
+<!-- A default shared-memory segment holds 512 kB, less than one video frame, so best-effort frames get lost. -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>
     <transport_descriptor>

@@ -11,10 +11,15 @@ from typing import Any
 from endo_pose_nav.support.errors import NavError, one_line
 
 
+def ending_signals() -> list[signal.Signals]:
+    """Ctrl-C, termination, and a terminal that closes, unless the program runs under nohup."""
+    return [signal.SIGINT, signal.SIGTERM] + [signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) != signal.SIG_IGN)
+
+
 @contextmanager
 def exit_on_user_error() -> Iterator[None]:
     """Show a user's error as one line, and let termination clean up as Ctrl-C does."""
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in ending_signals():
         signal.signal(number, signal.default_int_handler)
     try:
         yield

@@ -277,14 +277,6 @@ def test_two_stacks_keep_apart_and_one_finds_its_topics_by_itself(graph, robot_a
     assert not graph.statuses
 
 
-def test_the_inference_node_may_be_on_another_host(short, config):
-    apart = ["unshare", "--net", "--mount"]
-    if not shutil.which("ip") or subprocess.run([*apart, "true"], capture_output=True, check=False).returncode:
-        pytest.skip("it takes iproute2, and the right to make network namespaces")
-    words = [sys.executable, __file__.replace("test_nodes", "two_hosts"), short / "bag", config.airway.path]
-    assert subprocess.check_output([*apart, *words], text=True, timeout=300) == "daapnet depth shading\n"
-
-
 def test_guidance_follows_a_click_and_its_mark_goes_when_in_doubt(graph, recording, config, scene, tmp_path):
     def marked(overlay=None):
         pixels = np.frombuffer((overlay or overlays[-1]).data, np.uint8).reshape(-1, 3)

@@ -12,7 +12,7 @@ from ament_index_python import get_package_share_directory
 from endo_pose_nav.config.settings import DEFAULTS, Config, dotted
 
 PACKAGE = "endo_pose_nav"
-_PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
+PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
 
 
 @dataclass(frozen=True)
@@ -56,5 +56,5 @@ def shared_file(*parts: str) -> Path:
 
 def apply_transport_profile() -> None:
     """Give Fast DDS room for video frames, unless the user has a profile. Call it before ROS starts."""
-    if not any(map(os.environ.get, _PROFILE_VARIABLES)) and not Path("DEFAULT_FASTRTPS_PROFILES.xml").exists():
-        os.environ.update(dict.fromkeys(_PROFILE_VARIABLES, str(shared_file("config", "fastdds.xml"))))
+    if not any(map(os.environ.get, PROFILE_VARIABLES)) and not Path("DEFAULT_FASTRTPS_PROFILES.xml").exists():
+        os.environ.update(dict.fromkeys(PROFILE_VARIABLES, str(shared_file("config", "fastdds.xml"))))

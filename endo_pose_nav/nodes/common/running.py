@@ -17,9 +17,10 @@ from rclpy.signals import SignalHandlerOptions
 
 from endo_pose_nav.config.settings import DEFAULTS, TARGET, Config, build_config
 from endo_pose_nav.config.sources import is_setting
+from endo_pose_nav.nodes.common.isolation import hearing_local_drivers
 from endo_pose_nav.nodes.common.programs import apply_transport_profile
 from endo_pose_nav.support.errors import NavError
-from endo_pose_nav.support.process import exit_on_user_error, use_one_thread
+from endo_pose_nav.support.process import ending_signals, exit_on_user_error, use_one_thread
 
 # Every override becomes a parameter, so that a misspelt one is refused and not ignored.
 NODE_OPTIONS: dict[str, Any] = {"automatically_declare_parameters_from_overrides": True}
@@ -79,12 +80,13 @@ def running(make: Callable[[], Node]) -> Iterator[tuple[Any, Callable[[float], b
     """
     with exit_on_user_error():
         signals: list[int] = []
-        for number in (signal.SIGINT, signal.SIGTERM):
+        for number in ending_signals():
             signal.signal(number, lambda caught, _: signals.append(caught))
         use_one_thread()
         apply_transport_profile()
         rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
-        node, executor = make(), SingleThreadedExecutor()
+        with hearing_local_drivers(lambda: Node("_starting", use_global_arguments=False)):
+            node, executor = make(), SingleThreadedExecutor()
         executor.add_node(node)
         gc.freeze()  # or each full collection would go through all the libraries' objects, and stall the node
         logging.getLogger("endo_pose_nav").addHandler(_ToRos(node))
