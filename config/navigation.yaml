@@ -3,21 +3,24 @@
 /**:
   ros__parameters:
     airway:
-      path: ""               # PLY, STL, OBJ, VTK or VTP; or a NIfTI or NRRD mask, in which every non-zero voxel is airway
+      path: ""               # PLY, STL, OBJ, VTK or VTP; or a mask: NIfTI, NRRD, MetaImage or DICOM SEG
       units: mm              # of a mesh: mm or m
       space: auto            # of a mesh: LPS, RAS, or auto, which is LPS unless 3D Slicer's SPACE=RAS tag is there
-      segments: ""           # of a 3D Slicer .seg.nrrd, with commas between; by default those named as an airway
+      segments: ""           # of a mask: the lumen's names or labels, as in "trachea, 16, 20-40"; by default the plain ones
       wall_offset_mm: 0.25   # first guess of how far the living wall lies outside the segmented one; 0 for an exact CAD model
 
     camera:
-      calibration_file: ""   # a ROS or OpenCV YAML file, used in place of CameraInfo
+      calibration_file: ""   # a ROS, OpenCV or Kalibr file, used in place of CameraInfo
+      calibration: ""        # such a file's text, if none is named; a recording keeps the calibration here
+      rectified: auto        # whether the video is undistorted already; auto goes by `rect` in topics.image
+      bits: 0                # in use in a 16-bit sample; 0 takes 10, 12, 14 or 16, by the brightest frame so far
       mirrored: false        # the scope's processor mirrors the video left to right,
       quarter_turns: 0       # and then turns it clockwise; the calibration is of the video as it is published
 
     topics:                  # absolute, whatever the namespace
       image: /endoscope/image_raw        # Image; or CompressedImage, here or under /compressed
       camera_info: /endoscope/camera_info
-      tracker: /em_tracker/pose          # PoseStamped, PoseWithCovarianceStamped or TransformStamped; else tf is used
+      tracker: /em_tracker/pose          # a stamped pose or transform, or ndi_msgs/RigidArray; else tf is used
 
     frames:
       prefix: ""             # put before every name below, for a second stack
@@ -29,9 +32,10 @@
       ct_refined: ct_refined             # ours: the corrected scan, a child of tracker
 
     # In place of tf's links, as [x, y, z, qx, qy, qz, qw] in metres. For `ros2 param set`, give each a decimal point.
-    # transforms:
-    #   ct_from_tracker: [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0]      # the registration: tf's ct -> em_tracker
-    #   sensor_from_camera: [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0]   # hand-eye: tf's em_sensor -> endoscope_optical
+    transforms:
+      # ct_from_tracker: [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0]      # the registration: tf's ct -> em_tracker
+      # sensor_from_camera: [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0]   # hand-eye: tf's em_sensor -> endoscope_optical
+      airway_hash: ""        # of the airway that ct_from_tracker belongs to; with any other it is refused
 
     tracker:
       units: m               # of the sensors' positions, on the topic or in their moving tf links: m or mm
@@ -60,6 +64,7 @@
 
     guidance:
       # target_mm: [0.0, 0.0, 0.0]   # in the scan, LPS; on the renderer, a change takes effect at once
+      airway_hash: ""        # of the airway that the target belongs to
       scope_diameter_mm: 3.5
       lookahead_mm: 10.0     # along the route, to the point that is steered for
       # camera_from_channel: [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0]   # the working channel's mouth, with z along the needle

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from endo_pose_nav.airway.loading import load_surface
 from endo_pose_nav.airway.renderer import Renderer
 from endo_pose_nav.airway.scene import Scene
-from endo_pose_nav.config.settings import Config
+from endo_pose_nav.config.settings import REGISTRATION, Config, refuse_other_airway
 from endo_pose_nav.config.sources import config_of
 from endo_pose_nav.estimation.estimator import Estimator
 from endo_pose_nav.estimation.hypotheses import Hypotheses, Hypothesis
@@ -30,7 +30,7 @@ from endo_pose_nav.integrity.monitor import Assessment, Inputs, IntegrityMonitor
 from endo_pose_nav.integrity.reasons import Code, Reason
 from endo_pose_nav.integrity.stale_tracker import StaleTrackerCheck
 from endo_pose_nav.integrity.video_faults import VideoCheck
-from endo_pose_nav.io.calibration import read_calibration
+from endo_pose_nav.io.calibration import configured_camera
 from endo_pose_nav.io.evidence import read_evidence
 from endo_pose_nav.io.images import as_rgb
 from endo_pose_nav.io.stamps import CLOCK_JUMP, as_stamp
@@ -147,13 +147,15 @@ class Navigator:
         """The networks run in this process, unless `inference` reaches them elsewhere."""
         path = {} if airway is None or isinstance(airway, Scene) else {"airway.path": fspath(airway)}
         self.config = config = config_of(settings).changed(path)
-        self.camera = camera or (read_calibration(file) if (file := config.camera.calibration_file) else None)
+        self.camera = camera or configured_camera(config)
         self.scene = airway if isinstance(airway, Scene) else Scene(load_surface(config.airway))
+        if config.transforms.ct_from_tracker:
+            refuse_other_airway(REGISTRATION, config.transforms.airway_hash, self.scene.surface.hash)
         self.wall = Scene(self.scene.surface.widened(config.airway.wall_offset_mm * MM), greedy=self.scene.greedy)
         self.evidence = getattr(read_evidence(config.estimator.evidence), "shading" if config.cues.shading else "depth")
         self.model, self.searches = ProcessModel(config, self.evidence.noise), ThreadPoolExecutor(1, "search")
         self.monitor, self.inference = IntegrityMonitor(self.wall, self.model), inference or local_networks(config)
-        self._links = {key: from_row(row) if row else np.eye(4) for key, row in config.transforms}
+        self._links = {key: from_row(row) if row else np.eye(4) for key, row in config.transforms.rows.items()}
         self._orientation = Orientation(config.camera.mirrored, config.camera.quarter_turns)
         self._middle = self.scene.surface.vertices.mean(axis=0, dtype=float)
         self.networks = self.search_networks = NetworkFrontend(self.wall, config.cues, None)

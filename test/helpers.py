@@ -9,8 +9,9 @@ import numpy as np
 
 from endo_pose_nav.evaluation.metrics import compare
 from endo_pose_nav.geometry.poses import MM
-from endo_pose_nav.io.bags import BagWriter, Record, read_bag
-from endo_pose_nav.io.images import decode_image
+from endo_pose_nav.io.bag_writer import BagWriter
+from endo_pose_nav.io.bags import Record, read_bag
+from endo_pose_nav.io.images import Decoder
 from endo_pose_nav.io.messages import camera_fields, camera_of, pose_of
 from endo_pose_nav.io.trajectories import read_tum
 from endo_pose_nav.pipeline.feed import Feed
@@ -71,7 +72,7 @@ def processed(orientation):
 
     def edit(topic, _, m):
         if topic == IMAGE:
-            m.data = to_png(orientation.applied(decode_image(m)))
+            m.data = to_png(orientation.applied(Decoder().decode(m)))
         return [(topic, replace(m, **camera_fields(orientation.applied_to(camera_of(m)))) if topic == INFO else m)]
 
     return edit

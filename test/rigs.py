@@ -9,8 +9,8 @@ from helpers import IMAGE, INFO, POSE, in_millimetres, processed, to_png
 
 from endo_pose_nav.geometry.orientation import Orientation
 from endo_pose_nav.geometry.poses import exp, inverse, rigid
-from endo_pose_nav.io.bags import standard_types
-from endo_pose_nav.io.images import decode_image, to_jpeg
+from endo_pose_nav.io.images import Decoder, to_jpeg
+from endo_pose_nav.io.message_types import standard_types
 from endo_pose_nav.io.messages import camera_fields, camera_of, pose_fields, pose_of, stamp_of
 from endo_pose_nav.simulation.rig import transform_message
 
@@ -121,7 +121,7 @@ def five_dof(seed=0):
 
 def raw(encoding, convert, padding=0):
     def change(_, m):
-        pixels = np.ascontiguousarray(convert(decode_image(m)))
+        pixels = np.ascontiguousarray(convert(Decoder().decode(m)))
         rows = np.pad(pixels.view(np.uint8).reshape(len(pixels), -1), ((0, 0), (0, padding)))
         size, big = (*pixels.shape[:2], encoding), int(pixels.dtype.byteorder == ">")
         return [
@@ -142,7 +142,7 @@ def mosaic(image):
 def reshaped(picture, camera, first=0):
     def edit(topic, index, m):
         if topic == IMAGE and index >= first:
-            m.data = to_jpeg(picture(decode_image(m)), 95) if picture else m.data
+            m.data = to_jpeg(picture(Decoder().decode(m)), 95) if picture else m.data
         return [(topic, camera(m) if topic == INFO and index >= first else m)]
 
     return edit
@@ -225,7 +225,11 @@ def rigs():
             for name, code in yuv.items()
         },
         "Bayer": (raw("bayer_rggb8", mosaic), {}, LOSSY),
-        "PNG": (on(IMAGE, lambda _, m: [(IMAGE, replace(m, format="png", data=to_png(decode_image(m))))]), {}, SAME),
+        "PNG": (
+            on(IMAGE, lambda _, m: [(IMAGE, replace(m, format="png", data=to_png(Decoder().decode(m))))]),
+            {},
+            SAME,
+        ),
         "1080p with text": (reshaped(on_a_monitor, calibrated(monitors)), {}, LOSSY),
         "binning and a region": (reshaped(None, binned_region), {}, SAME),
         "larger in mid-run": (

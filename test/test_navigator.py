@@ -22,7 +22,7 @@ from endo_pose_nav.estimation import relocalizer
 from endo_pose_nav.estimation.estimator import Estimator
 from endo_pose_nav.frontend.frontend import Frontend
 from endo_pose_nav.geometry.poses import MM, exp, inverse, retract, rigid, to_row
-from endo_pose_nav.io.images import decode_image
+from endo_pose_nav.io.images import Decoder
 from endo_pose_nav.io.messages import camera_of
 from endo_pose_nav.io.trajectories import read_tum
 from endo_pose_nav.networks.inference import InferenceError
@@ -42,7 +42,7 @@ class Moment(NamedTuple):
 
 def moments_of(folder):
     """With the tracker's camera pose at each frame, so that no transform is needed."""
-    images = [decode_image(m)[..., ::-1] for m in messages_of(folder, IMAGE)]
+    images = [Decoder().decode(m)[..., ::-1] for m in messages_of(folder, IMAGE)]
     tracked, truth = (read_tum(folder / name).poses for name in ("em.tum", "truth.tum"))
     return [Moment(100 + n / 30, *each) for n, each in enumerate(zip(tracked, images, truth, strict=True))]
 

@@ -29,8 +29,7 @@ class Scene:
     def __init__(self, surface: Surface, *, greedy: bool = False) -> None:
         """A `greedy` one casts on every core, and lets no other thread run meanwhile."""
         self.surface, self.greedy = surface, greedy
-        self._scene = o3d.t.geometry.RaycastingScene(nthreads=1)
-        self._scene.add_triangles(surface.vertices, surface.triangles.astype(np.uint32))
+        self._scene = surface.raycasting
         self._ball: tuple[list[float], float] = [0.0] * 3, -np.inf  # the latest that is known to lie in the lumen
 
     def cast(self, ct_from_camera: Array, directions: Array) -> Hits:
@@ -54,6 +53,11 @@ class Scene:
             poses, ids.reshape(shape), uvs.reshape(*shape, 2), self.surface.triangles, self.surface.normals
         )
         return Hits(ranges.reshape(shape), normals)
+
+    def are_blocked(self, origins: Array, directions: Array) -> Array:
+        """Whether each ray, given in `ct` by arrays (..., 3) that broadcast, meets the surface."""
+        rays = np.concatenate(np.broadcast_arrays(origins, directions), axis=-1, dtype=np.float32)
+        return self._scene.test_occlusions(o3d.core.Tensor.from_numpy(rays), nthreads=0 if self.greedy else 1).numpy()
 
     def clearance(self, points: Array) -> tuple[Array, Array]:
         """For points (n, 3): the distance to the wall, negative in the tissue, and the direction in which it grows."""

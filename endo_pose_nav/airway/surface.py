@@ -30,8 +30,18 @@ class Surface:
         return np.array(self._mesh().compute_vertex_normals().vertex_normals, np.float32)
 
     @cached_property
+    def raycasting(self) -> o3d.t.geometry.RaycastingScene:
+        """Open3D's search structure, for `Scene`. It is built at its first use."""
+        scene = o3d.t.geometry.RaycastingScene(nthreads=1)
+        scene.add_triangles(self.vertices, self.triangles.astype(np.uint32))
+        return scene
+
+    def __reduce__(self) -> tuple[type, tuple[Array, Array]]:
+        return Surface, (self.vertices, self.triangles)  # what is cached cannot all be pickled
+
+    @cached_property
     def hash(self) -> str:
-        """Tells one patient's airway from another's."""
+        """Tells one patient's airway from another's. Users' files hold it, so loading must keep giving the same."""
         return hashlib.sha256(self.vertices.tobytes() + self.triangles.tobytes()).hexdigest()[:16]
 
     def widened(self, offset: Array | float) -> "Surface":

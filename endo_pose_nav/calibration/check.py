@@ -48,11 +48,11 @@ def check(bag: Bag, scene: Scene, config: Config) -> Iterator[Finding]:
     reader = SegmentReader(config)
     try:
         roles = input_topics(bag, config)
-        yield Finding("inputs", ", ".join(f"{role} on {topic}" for role, topic in roles.items()) + ".")
         segment = reader.widest(bag)
     except NavError as error:
         yield Finding("inputs", "They are not all there.", str(error))
         return
+    yield Finding("inputs", ", ".join(f"{role} on {topic}" for role, topic in roles.items()) + ".")
     for role, count in reader.skipped.items():
         many = count > 0.05 * reader.counts[role]
         found = f"{count} of {reader.counts[role]} messages were skipped. {reader.complaints[role]}"
@@ -62,8 +62,9 @@ def check(bag: Bag, scene: Scene, config: Config) -> Iterator[Finding]:
         yield Finding(
             "calibration", f"{whole.width} x {whole.height}, {whole.model}, about {across:.0f} degrees across."
         )
-    yield Finding("tf", reader.tracker.tf_summary())
-    for finding in _geometry(segment, reader.ct_from_tracker, scene, config):
+    if reader.ct_from_tracker is not None:
+        yield Finding("tf", reader.tracker.tf_summary())
+    for finding in _geometry(segment, reader, scene, config):
         yield finding
         if finding.change:
             return
@@ -100,7 +101,7 @@ def _topics(bag: Bag) -> Iterator[Finding]:
         yield Finding("topic", found + "." + f" Under {_SLOWEST:g} Hz is slow for an input." * slow)
 
 
-def _geometry(segment: Segment, ct_from_tracker: Array | None, scene: Scene, config: Config) -> Iterator[Finding]:
+def _geometry(segment: Segment, reader: SegmentReader, scene: Scene, config: Config) -> Iterator[Finding]:
     """The caller stops at the first that asks for a change."""
     points = segment.poses[:, :3, 3]
     reach = float(np.median(np.linalg.norm(points, axis=1)))
@@ -119,10 +120,13 @@ def _geometry(segment: Segment, ct_from_tracker: Array | None, scene: Scene, con
         yield Finding("clocks", f"The stamps of video and tracker are {apart:.3g} s apart.", "Stamp both on one clock.")
     yield Finding("clocks", "The stamps of video and tracker overlap.")
 
-    if ct_from_tracker is None:
+    if (ct_from_tracker := reader.ct_from_tracker) is None:
         frames = config.frames.prefixed()
-        yield Finding("registration", f"There is no transform {frames.ct} -> {frames.tracker}.", "Run `register`.")
+        found = f"There is no transform {frames.ct} -> {frames.tracker}; {reader.tracker.tf_summary()}"
+        yield Finding("registration", found, "Run `register`.")
         return
+    if config.transforms.ct_from_tracker and config.transforms.airway_hash not in ("", scene.surface.hash):
+        yield Finding("registration", "It belongs to another airway, by its transforms.airway_hash.", "Run `register`.")
     path = placed(ct_from_tracker, points[:: 1 + len(points) // 500])
     outside, flipped = (np.maximum(-scene.clearance(each)[0], 0) for each in (path, placed(RAS_FROM_LPS, path)))
     inside, median = np.mean(outside == 0), np.median(outside) / MM

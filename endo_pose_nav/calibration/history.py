@@ -12,7 +12,7 @@ from endo_pose_nav.geometry.camera import Camera, Frame
 from endo_pose_nav.geometry.lines import lengths_along
 from endo_pose_nav.geometry.pose_buffer import PoseBuffer
 from endo_pose_nav.geometry.poses import Array
-from endo_pose_nav.io.images import from_jpeg, to_jpeg
+from endo_pose_nav.io.images import Decoder, to_jpeg
 
 SECONDS = 90.0
 _PERIOD = 0.13  # s between the frames kept
@@ -43,7 +43,7 @@ class Segment:
             way = lengths_along(self.poses[nearest, :3, 3])
             rows = np.unique(np.searchsorted(way, (np.arange(count) + 0.5) / count * way[-1]))
         for stamp, jpeg, camera in (self.pictures[row] for row in rows):
-            yield Frame(stamp, from_jpeg(jpeg), camera)
+            yield Frame(stamp, Decoder().decode_file(jpeg), camera)
 
     def timeline(self, smoothing: float) -> PoseBuffer:
         """Of the samples."""

@@ -1,5 +1,6 @@
 """Rigid fits of points to points."""
 
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -41,20 +42,26 @@ def width(points: Array) -> float:
 
 
 def fit_landmarks(ct: Landmarks, tracker: Landmarks) -> PointFit:
-    """They are paired by their labels if both files have the same ones, and else by their order."""
-    if len(ct.points) != len(tracker.points) or len(ct.points) < 3:
-        raise NavError(
-            f"{ct.path} has {len(ct.points)} points and {tracker.path} has {len(tracker.points)}. "
-            "A registration takes the same three or more in each."
-        )
+    """They are paired by their labels if both files have the same ones, and else by their order.
+
+    A pair is left out if either of its points was never placed.
+    """
+    if len(ct.points) != len(tracker.points) or sorted(ct.placed().labels) == sorted(set(tracker.placed().labels)):
+        ct, tracker = ct.placed(), tracker.placed()
     by_label = sorted(ct.labels) == sorted(set(tracker.labels))
     touched = tracker.points[[tracker.labels.index(label) for label in ct.labels]] if by_label else tracker.points
-    for path, points in ((ct.path, ct.points), (tracker.path, touched)):
+    if len(ct.points) != len(touched) or (kept := np.isfinite(ct.points + touched).all(axis=1)).sum() < 3:
+        raise NavError(
+            f"{ct.path} has {len(ct.placed().points)} points and {tracker.path} has {len(tracker.placed().points)}. "
+            "A registration takes the same three or more in each, all placed."
+        )
+    labels = list(compress((label if by_label else f"{n}: {label}" for n, label in enumerate(ct.labels, 1)), kept))
+    scanned, touched = ct.points[kept], touched[kept]
+    for path, points in ((ct.path, scanned), (tracker.path, touched)):
         if width(points) < _LEAST_WIDTH:
             raise NavError(f"The points in {path} lie on a line, so the turn about it is unknown. Add one to the side.")
-    ct_from_tracker = best_fits(touched, ct.points, np.ones(len(touched)))
-    distances = np.linalg.norm(placed(ct_from_tracker, touched) - ct.points, axis=1)
-    labels = [label if by_label else f"{n}: {label}" for n, label in enumerate(ct.labels, 1)]
+    ct_from_tracker = best_fits(touched, scanned, np.ones(len(touched)))
+    distances = np.linalg.norm(placed(ct_from_tracker, touched) - scanned, axis=1)
     if np.sqrt(np.mean(distances**2)) > _MOST_RESIDUAL:
         raise NavError(
             f"The points do not match: {labels[distances.argmax()]!r} is left {distances.max() / MM:.0f} mm off. "

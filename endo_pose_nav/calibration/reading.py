@@ -55,6 +55,8 @@ class SegmentReader(Reader):
     def on_sample(self, stamp: float, tracker_from_sensor: Array) -> None:
         """Keep it."""
         self._history.add_sample(stamp, tracker_from_sensor @ self.tracker.link("sensor_from_camera", stamp))
+        if self._sampled == -math.inf and self._no_transform:  # latched transforms may arrive after the first samples
+            self.skipped.clear()
         with suppress(MissingTransformError):
             self.ct_from_tracker = self.tracker.link("ct_from_tracker", stamp)
 

@@ -1,6 +1,6 @@
 """Finding `ct_from_tracker` from a segment of a procedure: the path proposes, and the video chooses and polishes."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,18 +40,20 @@ class Registration(NamedTuple):
 
 
 def register(
-    scene: Scene, config: Config, segment: Segment, guess: Array | None = None, progress: Progress = lambda x, _: x
+    scene: Scene, config: Config, segment: Segment, guesses: Sequence[Array] = (), progress: Progress = lambda x, _: x
 ) -> Registration:
-    """With a guess, only that is polished."""
+    """With guesses, the video only chooses among them and polishes."""
     if not config.tracker.measures_roll:
         raise NavError("Registering by the video needs a sensor that measures its roll. Register by landmarks.")
-    candidates = path_fits(tree_of(scene), segment, _CANDIDATES) if guess is None else guess[None]
+    candidates = np.array(guesses) if guesses else path_fits(tree_of(scene), segment, _CANDIDATES)
     navigator = by_shading(scene, config)
     if len(seen := keyframes(navigator, segment, segment.frames(_KEYFRAMES))) < 3:
         raise NavError(
             "Too few frames show the airway and have a tracker pose at their stamp to confirm a registration."
         )
-    if guess is None:
+    if len(guesses) > 1:
+        candidates = candidates[np.argsort([judged(guess, seen, config)[0].mean() for guess in guesses])]
+    elif not guesses:
         few = seen[:: -max(len(seen) // _FIRST_KEYFRAMES, 1)]
         candidates, mismatches = _ranked(config, few, progress(candidates, "places"))
         candidates, finals = _ranked(config, seen, progress(candidates[:_FINALISTS], "finalists"))
@@ -70,9 +72,9 @@ def register(
             left = placed(ct_from_tracker, run.tracked[:, :3, 3]) - run.poses[:, :3, 3]
             return Registration(ct_from_tracker, run.share, float(np.sqrt(np.square(left).sum(axis=1).mean())))
         best = max(best, run.share)
+    what = "no registration near this one" if guesses else "no fit of the path"
     raise NavError(
-        f"The video confirms {'no fit of the path' if guess is None else 'the registration'}: at best in {best:.0%} of "
-        f"the frames, where {_CONFIRMED:.0%} are needed. {_HINT}"
+        f"The video confirms {what}: at best in {best:.0%} of the frames, where {_CONFIRMED:.0%} are needed. {_HINT}"
     )
 
 

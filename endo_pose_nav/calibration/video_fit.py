@@ -26,6 +26,7 @@ _SETTINGS = {
     "camera": {"mirrored": False, "quarter_turns": 0},  # a segment's frames are upright
     "align.enabled": True,
     "single_frame": False,
+    "transforms.ct_from_tracker": None,  # each pose brings its own
 }
 
 

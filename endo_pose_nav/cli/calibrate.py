@@ -61,17 +61,17 @@ def hand_eye(
     assignments: options.Assignments = None,
 ) -> None:
     """The transform from the sensor to the camera and the tracker's lag, as a file for --config."""
-    settings = options.configuration(None, config, assignments)
     from endo_pose_nav.calibration.board import Board
     from endo_pose_nav.calibration.hand_eye import calibrate_hand_eye
     from endo_pose_nav.calibration.saving import pose_row, refuse_existing, settings_text, write_new
     from endo_pose_nav.io.bags import read_bag
 
-    if not settings.tracker.measures_roll:
-        raise NavError("This needs a sensor that measures its roll. Take a 5-DOF one's transform from its drawing.")
     refuse_existing(out)
     use_one_thread()
     with read_bag(path) as bag:
+        settings = options.configuration(None, config, assignments, bag=bag)
+        if not settings.tracker.measures_roll:
+            raise NavError("This needs a sensor that measures its roll. Take a 5-DOF one's transform from its drawing.")
         found = calibrate_hand_eye(bag, settings, Board.parse(corners, square_mm))
     values = {"transforms.sensor_from_camera": pose_row(found.sensor_from_camera), "tracker.lag_s": round(found.lag, 4)}
     write_new(out, settings_text(settings, values, str(found)))

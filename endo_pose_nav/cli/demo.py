@@ -31,7 +31,8 @@ def demo(
     seconds: options.Seconds = 20.0,
 ) -> None:
     """Play a procedure to the real nodes over DDS, on this host only, and report on what /tf carried."""
-    settings = options.configuration(airway, config, assignments, target)
+    with options.opened(bag) as recording:
+        settings = options.configuration(airway, config, assignments, target, bag=recording)
     if not find_spec("rclpy") or not find_spec("endo_pose_nav.msg"):
         raise NavError("The demo needs ROS 2 and our messages. Use ./run demo, which sets them up.")
     from endo_pose_nav.evaluation.evaluate import evaluate

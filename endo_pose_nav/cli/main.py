@@ -1,6 +1,8 @@
 """The entry point. Commands import what they need when they run, so that `--help` is quick."""
 
 import logging
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
@@ -44,6 +46,19 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(calibrate.calibrate, name="calibrate")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"endo-pose-nav {version('endo_pose_nav')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -1,5 +1,7 @@
 """Options that several commands share."""
 
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,9 +9,11 @@ import typer
 
 if TYPE_CHECKING:
     from endo_pose_nav.config.settings import Config
+    from endo_pose_nav.io.bags import Bag
 
 Airway = Annotated[
-    Path | None, typer.Option(metavar="MESH", help="The airway: PLY, STL, OBJ, VTK or VTP, or a NIfTI or NRRD mask.")
+    Path | None,
+    typer.Option(metavar="MESH", help="The airway: a mesh such as STL, or a mask such as NIfTI."),
 ]
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")]
 ConfigFile = Annotated[
@@ -33,8 +37,9 @@ def configuration(
     assignments: list[str] | None,
     target: tuple[float, float, float] | None = None,
     more: dict[str, object] | None = None,
+    bag: "Bag | None" = None,
 ) -> "Config":
-    """The settings that those options give. `more` has a command's own, of which those left out are None."""
+    """The settings that those options give, over a bag's. `more` has a command's own; those left out are None."""
     from endo_pose_nav.config.sources import load_config
 
     flags = {
@@ -42,4 +47,16 @@ def configuration(
         "guidance.target_mm": target and list(target),
         **(more or {}),
     }
-    return load_config(file, assignments or (), {key: value for key, value in flags.items() if value is not None})
+    flags = {key: value for key, value in flags.items() if value is not None}
+    if bag is None:
+        return load_config(file, assignments or (), flags)
+    from endo_pose_nav.io.recorded import recorded_settings
+
+    return load_config(file, assignments or (), flags, recorded=partial(recorded_settings, bag))
+
+
+def opened(path: Path | None) -> AbstractContextManager["Bag | None"]:
+    """The bag, if one is named."""
+    from endo_pose_nav.io.bags import read_bag
+
+    return read_bag(path) if path else nullcontext()

@@ -10,7 +10,7 @@ from endo_pose_nav.support.process import use_one_thread
 
 
 def replay(
-    bag: Annotated[Path, typer.Argument(metavar="BAG", help="A rosbag2 folder, or one of its files.")],
+    bag: Annotated[Path, typer.Argument(metavar="BAG", help="A rosbag2 folder, one of its files, or a ROS 1 bag.")],
     out: options.Out,
     airway: options.Airway = None,
     config: options.ConfigFile = None,
@@ -20,9 +20,11 @@ def replay(
     smooth: options.Smooth = False,
 ) -> None:
     """Correct the poses in a bag, without ROS."""
-    settings = options.configuration(airway, config, assignments, target, {"single_frame": single_frame or None})
-    from endo_pose_nav.pipeline.replay import replay
+    with options.opened(bag) as recording:
+        more: dict[str, object] = {"single_frame": single_frame or None}
+        settings = options.configuration(airway, config, assignments, target, more, recording)
+        from endo_pose_nav.pipeline.replay import replay
 
-    use_one_thread()
-    print(replay(bag, settings, out, smooth=smooth, greedy=True))
+        use_one_thread()
+        print(replay(recording or bag, settings, out, smooth=smooth, greedy=True))
     print(f"Report: {out / 'report.html'}")

@@ -4,13 +4,14 @@ config/navigation.yaml explains every key but those of `parameters`.
 """
 
 import difflib
+import re
 from collections.abc import Mapping
 from functools import reduce
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import yaml
-from pydantic import AfterValidator, Field, PositiveFloat, ValidationError, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, ValidationError, model_validator
 
 from endo_pose_nav.config.group import Group
 from endo_pose_nav.config.parameters import EstimatorParameters
@@ -19,8 +20,8 @@ from endo_pose_nav.support.errors import NavError, existing
 
 
 def _pose_row(row: list[float]) -> list[float]:
-    if len(row) != 7 or not is_pose(row):
-        raise ValueError("expected [x, y, z, qx, qy, qz, qw]: metres and a unit quaternion")
+    if row and (len(row) != 7 or not is_pose(row)):
+        raise ValueError("expected [x, y, z, qx, qy, qz, qw]: metres and a unit quaternion, or [] for none")
     return row
 
 
@@ -30,15 +31,23 @@ def _point_or_nothing(row: list[float]) -> list[float]:
     return row
 
 
+def _as_listed(value: Any) -> Any:
+    """YAML and ROS make a number of `16`, and a list of `[1, 2]`."""
+    return ",".join(map(str, value)) if isinstance(value, list) else str(value) if type(value) is int else value
+
+
 _PoseRow = Annotated[list[float], AfterValidator(_pose_row)]
 _Prefix = Annotated[str, AfterValidator(lambda name: name.lstrip("/"))]  # tf2 drops a leading slash too
 _Name = Annotated[_Prefix, Field(min_length=1)]
 _Topic = Annotated[str, Field(pattern=r"^/?[A-Za-z_][A-Za-z0-9_]*(/[A-Za-z_][A-Za-z0-9_]*)*$")]
+_Spread = Annotated[float, Field(ge=1e-6, le=1000)]
+_Rate = Annotated[float, Field(ge=0.001, le=1000)]
 
-
-WRITTEN_BY_US = (
-    "# The settings in force, as endo-pose-nav wrote them. Another run into this folder replaces this file.\n"
-)
+RECTIFIED = r"(\b|_)(rect|rectified|undist|undistorted)(\b|_)"  # in a topic's name
+TARGET = "guidance.target_mm"  # the one setting that changes while a node is active
+REGISTRATION = "transforms.ct_from_tracker"
+# What holds for one airway only, and the setting that says for which.
+TIES = {REGISTRATION: "transforms.airway_hash", TARGET: "guidance.airway_hash"}
 
 
 class AirwayConfig(Group):
@@ -47,22 +56,30 @@ class AirwayConfig(Group):
     path: str = ""
     units: Literal["mm", "m"] = "mm"
     space: Literal["auto", "LPS", "RAS"] = "auto"
-    segments: str = ""
+    segments: Annotated[str, BeforeValidator(_as_listed)] = ""
     wall_offset_mm: Annotated[float, Field(ge=-1, le=1)] = 0.25
 
     def file(self) -> Path:
         """The path, which must be set and must exist."""
         if not self.path:
             raise NavError("No airway is set. Name a mesh or a mask with --airway, airway:= or airway.path.")
-        return existing(Path(self.path).expanduser(), "airway")
+        return existing(Path(self.path).expanduser(), "airway", folder_too=True)
 
 
 class CameraConfig(Group):
     """The scope's camera."""
 
     calibration_file: str = ""
+    calibration: str = ""
+    rectified: bool | Literal["auto"] = "auto"
+    bits: Annotated[int, Field(ge=0, le=16)] = 0
     mirrored: bool = False
     quarter_turns: Annotated[int, Field(ge=0, le=3)] = 0
+
+    @property
+    def is_calibrated(self) -> bool:
+        """Whether the settings give a calibration, which then stands in for CameraInfo."""
+        return bool(self.calibration_file or self.calibration)
 
 
 class TopicsConfig(Group):
@@ -100,6 +117,12 @@ class TransformsConfig(Group):
 
     ct_from_tracker: _PoseRow | None = None
     sensor_from_camera: _PoseRow | None = None
+    airway_hash: str = ""
+
+    @property
+    def rows(self) -> dict[str, list[float] | None]:
+        """The two transforms, by name."""
+        return {"ct_from_tracker": self.ct_from_tracker, "sensor_from_camera": self.sensor_from_camera}
 
 
 class TrackerConfig(Group):
@@ -108,10 +131,10 @@ class TrackerConfig(Group):
     units: Literal["m", "mm"] = "m"
     measures_roll: bool = True
     lag_s: Annotated[float, Field(ge=-1, le=1)] = 0.0
-    error_mm: PositiveFloat = 9.0
-    error_deg: PositiveFloat = 6.0
-    noise_mm: PositiveFloat = 0.15
-    noise_deg: PositiveFloat = 0.2
+    error_mm: _Spread = 9.0
+    error_deg: _Spread = 6.0
+    noise_mm: _Spread = 0.15
+    noise_deg: _Spread = 0.2
 
 
 class AlignConfig(Group):
@@ -139,14 +162,15 @@ class NetworksConfig(Group):
 
     weights: str = ""
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
-    depth_rate_hz: PositiveFloat = 5.0
-    timeout_s: PositiveFloat = 0.15
+    depth_rate_hz: _Rate = 5.0
+    timeout_s: Annotated[float, Field(gt=0, le=1000)] = 0.15
 
 
 class GuidanceConfig(Group):
     """The target, and the scope that is to reach it."""
 
     target_mm: Annotated[list[float], AfterValidator(_point_or_nothing)] | None = None
+    airway_hash: str = ""
     scope_diameter_mm: Annotated[float, Field(gt=0, le=20)] = 3.5
     lookahead_mm: Annotated[float, Field(ge=2, le=50)] = 10.0
     camera_from_channel: _PoseRow | None = None
@@ -166,7 +190,7 @@ class OutputConfig(Group):
 
     broadcast_tf: bool = True
     view_size: Annotated[int, Field(ge=32, le=1024)] = 200
-    view_rate_hz: PositiveFloat = 10.0
+    view_rate_hz: _Rate = 10.0
 
 
 class Config(Group):
@@ -189,11 +213,24 @@ class Config(Group):
 
     def changed(self, values: Mapping[str, Any]) -> "Config":
         """With other values under some dotted or nested keys."""
-        return build_config(dotted(self.model_dump()) | dotted(values))
+        return build_config(overridden(dotted(self.model_dump()), dotted(values)))
+
+    @property
+    def video_is_rectified(self) -> bool:
+        """As it is set, or as the topic's name says by ROS's convention."""
+        setting = self.camera.rectified
+        return bool(re.search(RECTIFIED, self.topics.image, re.IGNORECASE)) if setting == "auto" else setting
+
+    def tied_to(self, airway_hash: str) -> "Config":
+        """With its registration and its target marked as that airway's, unless they are marked already."""
+        values = dotted(self.model_dump())
+        return self.changed({tie: values[tie] or airway_hash for key, tie in TIES.items() if values[key]})
 
     def to_yaml(self) -> str:
         """Text that `load_config` reads back."""
-        return WRITTEN_BY_US + yaml.safe_dump(self.model_dump(), sort_keys=False, allow_unicode=True)
+        return "# The settings in force, as endo-pose-nav wrote them.\n" + yaml.safe_dump(
+            self.model_dump(), sort_keys=False, allow_unicode=True
+        )
 
 
 def dotted(tree: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
@@ -215,7 +252,21 @@ def nested(values: Mapping[str, Any]) -> dict[str, Any]:
 
 DEFAULTS = dotted(Config().model_dump())
 GROUPS = {key.rpartition(".")[0] for key in DEFAULTS} - {""}
-TARGET = "guidance.target_mm"  # the one setting that changes while a node is active
+
+
+def overridden(values: Mapping[str, Any], newer: Mapping[str, Any]) -> dict[str, Any]:
+    """Dotted settings with newer ones in their place. A new registration or target is not tied to the old's airway."""
+    return {**values, **{tie: "" for key, tie in TIES.items() if key in newer}, **newer}
+
+
+def refuse_other_airway(key: str, tied_to: str, airway_hash: str) -> None:
+    """For the value of one of the `TIES`."""
+    if tied_to not in ("", airway_hash):
+        what = "target" if key == TARGET else "registration"
+        raise NavError(
+            f"The {what} in {key} belongs to the airway with the hash {tied_to}, but this airway's is {airway_hash}. "
+            f"Give this patient's {what}, or, if both airways are from one scan, empty {TIES[key]}."
+        )
 
 
 def build_config(values: Mapping[str, Any]) -> Config:
@@ -224,7 +275,7 @@ def build_config(values: Mapping[str, Any]) -> Config:
         if key in GROUPS:
             raise NavError(f"The group {key} must hold `key: value` pairs, with the space, but holds {value!r}.")
         if key not in DEFAULTS:
-            nearest = difflib.get_close_matches(key, DEFAULTS, n=3, cutoff=0)
+            nearest = difflib.get_close_matches(key[:200], DEFAULTS, n=3, cutoff=0)
             raise NavError(f"Unknown setting {key!r}. The nearest are {', '.join(nearest)}.")
     try:
         return Config(**nested(values))

@@ -1,12 +1,13 @@
 """Where settings come from: YAML files, ROS parameter files and `--set`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from fnmatch import fnmatch
+from functools import reduce
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
-from endo_pose_nav.config.settings import DEFAULTS, GROUPS, Config, build_config, dotted
+from endo_pose_nav.config.settings import DEFAULTS, GROUPS, Config, build_config, dotted, overridden
 from endo_pose_nav.support.errors import NavError, listing
 from endo_pose_nav.support.files import read_text
 from endo_pose_nav.support.yaml_text import parse_yaml
@@ -58,10 +59,15 @@ def load_config(
     assignments: Iterable[str] = (),
     flags: Mapping[str, Any] | None = None,
     namespace: str | None = None,
+    recorded: Callable[[Mapping[str, Any]], Mapping[str, Any]] = lambda _: {},
 ) -> Config:
-    """The defaults, overridden by a file, then by KEY=VALUE assignments, then by a command's own flags."""
-    values = read_settings(path, namespace) if path else {}
-    return build_config({**values, **read_assignments(assignments), **(flags or {})})
+    """The defaults, overridden by a recording's settings, a file, KEY=VALUE assignments and a command's own flags.
+
+    `recorded` is shown the others, since a recording may hold the settings for several airways.
+    """
+    layers = read_settings(path, namespace) if path else {}, read_assignments(assignments), flags or {}
+    given: dict[str, Any] = reduce(overridden, layers, {})
+    return build_config(overridden(recorded(given), given))
 
 
 def config_of(settings: str | PathLike[str] | Mapping[str, Any] | Config | None) -> Config:

@@ -24,7 +24,7 @@ from endo_pose_nav.simulation.scenarios import SCENARIOS
 from endo_pose_nav.simulation.trees import grow_airway, grow_cavity, grow_rugged_airway
 from endo_pose_nav.simulation.wrong_airways import lined_up, mirrored
 from endo_pose_nav.support.errors import NavError
-from endo_pose_nav.support.files import staged
+from endo_pose_nav.support.outputs import refuse_foreign, staged
 from endo_pose_nav.support.process import use_one_thread
 
 TUNING, HELD_OUT = 1000, 3000  # first seeds
@@ -89,6 +89,7 @@ def trials(first_seed: int, airways: Sequence[AirwayConfig], scenarios: Sequence
 
 def measure(chosen: list[Trial], config: Config, out: Path, jobs: int, *, smooth: bool = False) -> Scores:
     """Simulate those that `out` does not hold yet, replay them all, and write accuracy.csv."""
+    refuse_foreign(out, ["accuracy.csv"])
     with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), use_one_thread) as pool:
         figures = pool.map(partial(_scored, config=config, out=out, smooth=smooth), chosen)
         scores = dict(zip(chosen, tqdm(figures, "accuracy", len(chosen), disable=None, leave=False), strict=True))

@@ -10,7 +10,7 @@ import numpy as np
 from endo_pose_nav.geometry.poses import Array
 from endo_pose_nav.reports import pages
 from endo_pose_nav.support.errors import NavError, existing, listing
-from endo_pose_nav.support.files import staged
+from endo_pose_nav.support.outputs import staged
 
 _PNG_UNIT_MM = 0.01
 

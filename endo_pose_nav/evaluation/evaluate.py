@@ -11,7 +11,10 @@ from endo_pose_nav.evaluation.metrics import SAME_INSTANT, Errors, compare
 from endo_pose_nav.io.trajectories import Trajectory, read_tum
 from endo_pose_nav.reports import pages
 from endo_pose_nav.support.errors import NavError
-from endo_pose_nav.support.files import staged
+from endo_pose_nav.support.outputs import staged
+
+_ROOM = 10.0  # m: no scan's origin is so far from its airway
+_OTHER_UNIT = 30
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,7 @@ def evaluate(estimate_path: Path, truth_path: Path, out: Path, tracker_path: Pat
 
 def _compared(path: Path, truth: Trajectory, truth_path: Path) -> Errors:
     trajectory = read_tum(path)
+    _refuse_other_units(path, trajectory, truth_path, truth)
     errors = compare(trajectory, truth)
     if not len(errors.rows):
         raise NavError(
@@ -87,3 +91,15 @@ def _compared(path: Path, truth: Trajectory, truth_path: Path) -> Errors:
             f"{SAME_INSTANT} s of one of {truth_path} ({truth.stamps[0]:.3f} to {truth.stamps[-1]:.3f})."
         )
     return errors
+
+
+def _refuse_other_units(path: Path, trajectory: Trajectory, truth_path: Path, truth: Trajectory) -> None:
+    """Nothing is aligned, so the two must lie about as far from the origin."""
+    points = {path: trajectory.poses[:, :3, 3], truth_path: truth.poses[:, :3, 3]}
+    reach = {name: float(np.median(np.linalg.norm(own, axis=1))) for name, own in points.items()}
+    far, near = max(reach, key=reach.__getitem__), min(reach.values())
+    if reach[far] > _ROOM or (reach[far] > 1 and reach[far] > _OTHER_UNIT * near):
+        raise NavError(
+            f"The positions in {far} lie {reach[far]:.3g} m from the origin, so they are probably in millimetres or "
+            "centimetres. A TUM file is in metres."
+        )

@@ -48,6 +48,11 @@ class Camera:
         k = np.ravel(matrix).astype(float).tolist()
         if len(k) != 9:
             raise NavError(f"A camera matrix has 3 x 3 numbers, but this one has the shape {np.shape(matrix)}.")
+        if k[6] or k[7]:
+            raise NavError(
+                "The camera matrix has the principal point in its last row, as in MATLAB's transposed layout. "
+                "Transpose it, and if it is MATLAB's, take 1 from cx and cy, since MATLAB counts pixels from 1."
+            )
         coefficients = () if distortion is None else tuple(np.ravel(distortion).astype(float).tolist())
         return cls(int(size[0]), int(size[1]), k[0], k[4], k[2], k[5], model, coefficients)
 
@@ -55,6 +60,11 @@ class Camera:
     def matrix(self) -> Array:
         """The 3 x 3 camera matrix."""
         return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]], float)
+
+    def rectified(self, projection: ArrayLike = ()) -> "Camera":
+        """The camera of the undistorted video: by CameraInfo's 3 x 4 `p` if there is one, else with the same matrix."""
+        p = np.ravel(projection).astype(float)
+        return Camera.from_matrix(p.reshape(3, 4)[:, :3] if p.any() else self.matrix, None, (self.width, self.height))
 
     def cropped(self, left: int, top: int, width: int, height: int) -> "Camera":
         """The camera of a part of the image."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from endo_pose_nav.airway.scene import Scene
 from endo_pose_nav.airway.tree import Tree
-from endo_pose_nav.config.settings import GuidanceConfig
+from endo_pose_nav.config.settings import TARGET, GuidanceConfig, refuse_other_airway
 from endo_pose_nav.geometry.poses import MM, Array, from_row, unit
 from endo_pose_nav.guidance.route import Route, Turn, plan_route
 
@@ -47,6 +47,7 @@ class Guide:
         self._camera_from_channel = from_row(config.camera_from_channel) if config.camera_from_channel else np.eye(4)
         self.route: Route | None = None
         if config.target_mm:
+            refuse_other_airway(TARGET, config.airway_hash, scene.surface.hash)
             self.route = plan_route(tree, np.multiply(config.target_mm, MM), config.scope_diameter_mm * MM)
             # For each node, the last row of the route that lies on the way to it.
             self._rows = np.full(len(tree.points), -1)

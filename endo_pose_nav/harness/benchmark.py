@@ -24,8 +24,9 @@ from endo_pose_nav.geometry.poses import MM
 from endo_pose_nav.harness.measurement import Measurement
 from endo_pose_nav.harness.replay_timing import Timing, time_replay
 from endo_pose_nav.io import messages
-from endo_pose_nav.io.bags import BagWriter, read_bag
-from endo_pose_nav.io.images import decode_image, to_jpeg
+from endo_pose_nav.io.bag_writer import BagWriter
+from endo_pose_nav.io.bags import read_bag
+from endo_pose_nav.io.images import Decoder, to_jpeg
 from endo_pose_nav.io.trajectories import read_tum
 from endo_pose_nav.simulation.procedure import Procedure, simulate, simulate_for
 from endo_pose_nav.support.errors import NavError
@@ -182,6 +183,6 @@ def _enlarge(source: Path, target: Path) -> None:
                     message, **messages.camera_fields(camera.resized(width, 1080).cropped(-left, 0, 1920, 1080))
                 )
             elif record.kind == messages.COMPRESSED_IMAGE:
-                image = cv2.resize(decode_image(message), (width, 1080), interpolation=cv2.INTER_CUBIC)
+                image = cv2.resize(Decoder().decode(message), (width, 1080), interpolation=cv2.INTER_CUBIC)
                 message.data = to_jpeg(np.pad(image, ((0, 0), (left, 1920 - width - left), (0, 0))))
             copy.write(record.topic, record.received, message)

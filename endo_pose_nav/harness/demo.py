@@ -28,15 +28,16 @@ from endo_pose_nav.nodes.common.programs import programs
 from endo_pose_nav.pipeline.feed import Feed, Result
 from endo_pose_nav.pipeline.replay import run
 from endo_pose_nav.reports.report import Report
-from endo_pose_nav.reports.results import outdated_by_a_run, write_results
+from endo_pose_nav.reports.results import RESULTS, write_results
 from endo_pose_nav.support.errors import NavError
+from endo_pose_nav.support.outputs import refuse_foreign
 
 
 def run_demo(bag_path: Path, config: Config, out: Path, domain: int | None) -> str:
     """Write what `replay` writes, but from the live poses, and tf.tum with every one of them. Returns a summary."""
     if not config.output.broadcast_tf:
         raise NavError("The demo reports on /tf, so it needs output.broadcast_tf=true.")
-    outdated_by_a_run(out)  # a refusal must not wait for the end of the run
+    refuse_foreign(out, [*RESULTS, "tf.tum"])  # a refusal must not wait for the end of the run
     # With alignment off, a navigator just reads the frames and the tracker; and it finds a bad bag before the run does.
     reading = config.changed({"align.enabled": False, "cues.depth": False, "cues.daapnet": False})
     with read_bag(bag_path) as bag, Navigator(settings=reading) as navigator:

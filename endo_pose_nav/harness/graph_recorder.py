@@ -8,10 +8,11 @@ from pathlib import Path
 from rclpy.node import Node
 from tqdm import tqdm
 
-from endo_pose_nav.io.bags import BagWriter, Record
-from endo_pose_nav.io.topics import role_of
+from endo_pose_nav.io.bag_writer import BagWriter
+from endo_pose_nav.io.bags import Record
+from endo_pose_nav.io.topics import role_of, video_streams
 from endo_pose_nav.nodes.common.running import running
-from endo_pose_nav.nodes.common.subscriptions import matching_qos, message_class
+from endo_pose_nav.nodes.common.subscriptions import is_installed, matching_qos, message_class
 from endo_pose_nav.support.errors import NavError, listing
 
 _DISCOVERY = 5.0  # s that the first message may take
@@ -37,7 +38,7 @@ def record_graph(path: Path, seconds: float) -> None:
                 progress.update(int(now - heard[0]) - progress.n if heard else 0)
                 for topic, (kind, *_) in graph:
                     role, offers = role_of(topic, kind), node.get_publishers_info_by_topic(topic)
-                    if role and offers and topic not in known and "/navigation/" not in topic:
+                    if role and is_installed(kind) and offers and topic not in known and "/navigation/" not in topic:
                         known.add(topic)
                         qos, call = (
                             matching_qos(role, [o.qos_profile for o in offers], lossless=True),
@@ -47,6 +48,5 @@ def record_graph(path: Path, seconds: float) -> None:
             if not serve(0.05):
                 raise KeyboardInterrupt
     if not heard:
-        raise NavError(
-            f"No video, poses or tf came. The graph has {listing(t for t, _ in graph)}. Check ROS_DOMAIN_ID."
-        )
+        why = video_streams({topic: kind for topic, (kind, *_) in graph}) or "Check ROS_DOMAIN_ID."
+        raise NavError(f"No video, poses or tf came. The graph has {listing(t for t, _ in graph)}. {why}")

@@ -1,32 +1,25 @@
-"""Reading and writing rosbag2 recordings, on `rosbags`."""
+"""Reading recordings of ROS 2 and ROS 1."""
 
 import logging
 import re
-import shutil
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rosbags import interfaces, rosbag2
 from rosbags.serde import SerdeError
-from rosbags.typesys import Stores, get_typestore
-from rosbags.typesys.store import Typestore
 
-from endo_pose_nav.io.storage import SUFFIXES, Storage, open_storage, uncompressed
+from endo_pose_nav.io.compression import plain_message
+from endo_pose_nav.io.message_types import standard_types
+from endo_pose_nav.io.storage import SUFFIXES, Storage, open_storage
 from endo_pose_nav.support.errors import BadMessageError, NavError, existing, listing, one_line
 from endo_pose_nav.support.files import in_order, read_text
 from endo_pose_nav.support.yaml_text import parse_yaml
 
+# A limit, a full or failing disk, a file that is absent: to go on would pass off a part of the bag as all of it.
+_NO_DAMAGE = NavError, OSError, MemoryError
 _log = logging.getLogger(__name__)
-
-
-@cache
-def standard_types() -> Typestore:
-    """ROS 2's own message types. Those that we read are the same in every distribution."""
-    return get_typestore(Stores.ROS2_JAZZY)
 
 
 class Record(NamedTuple):
@@ -41,7 +34,7 @@ class Record(NamedTuple):
         """The message, with the same attributes as rclpy's."""
         try:
             return standard_types().deserialize_cdr(self.data, self.kind)
-        except (SerdeError, ValueError) as error:
+        except (SerdeError, ValueError, IndexError) as error:
             raise BadMessageError(f"It is not a whole {self.kind}: {one_line(error)}") from None
 
 
@@ -51,19 +44,22 @@ class Bag:
     def __init__(self, path: Path, parts: list[Storage]) -> None:
         self.path, self._parts = path, parts
         self._counts = sum((part.counts for part in parts), Counter())
-        self.kinds = dict(self._counts.keys())  # by topic
+        self.kinds = {channel.topic: channel.kind for channel in self._counts}  # by topic
         self._said = {""}
 
     def count(self, topics: Collection[str]) -> int:
         """How many messages those topics hold."""
-        return sum(count for (topic, _), count in self._counts.items() if topic in topics)
+        return sum(count for channel, count in self._counts.items() if channel.topic in topics)
 
     def records(self, topics: Collection[str]) -> Iterator[Record]:
         """The messages of those topics, in the order in which they were received."""
         for part in self._parts:
             try:
-                for (topic, kind), nanoseconds, data in part.messages(topics):
-                    yield Record(topic, kind, nanoseconds / 1e9, uncompressed(data))
+                for channel, nanoseconds, stored in part.messages(topics):
+                    data = channel.in_cdr(plain_message(stored, self.path))
+                    yield Record(channel.topic, channel.kind, nanoseconds / 1e9, data)
+            except _NO_DAMAGE:
+                raise
             except Exception as error:  # a damaged file fails in the decompressor, in SQLite or in the parser
                 self.warn(f"A file of {self.path} is damaged, and is read only up to there: {one_line(error)}")
 
@@ -75,14 +71,19 @@ class Bag:
 
 
 @contextmanager
-def read_bag(path: Path) -> Iterator[Bag]:
-    """Open a bag's folder, or one of its files."""
+def read_bag(path: Path | Bag) -> Iterator[Bag]:
+    """Open a bag's folder, or one of its files. A bag that is open already stays so."""
+    if isinstance(path, Bag):
+        yield path
+        return
     files = _files_in(path) if existing(path, "bag", folder_too=True).is_dir() else [path]
     with ExitStack() as stack:
         parts, faults = [], []
         for file in files:
             try:
-                parts.append(open_storage(file, stack))
+                parts.append(open_storage(existing(file, "bag's file"), stack))
+            except _NO_DAMAGE:
+                raise
             except Exception as error:  # as in `records`
                 faults.append(f"The bag {file} is unreadable: {one_line(error)}")
         if not parts:
@@ -103,60 +104,8 @@ def _files_in(folder: Path) -> list[Path]:
     found = [file for file in found if file.with_suffix("") not in found]  # not a copy that was being compressed
     if not found:
         raise NavError(
-            f"{folder} is no bag: it has no .mcap or .db3 file, but {listing(p.name for p in folder.iterdir())}."
+            f"{folder} is no bag: it has no .mcap, .db3 or .bag file, but {listing(p.name for p in folder.iterdir())}."
         )
-    if len({re.sub(r"_\d+\.(mcap|db3)(\.zstd)?$", "", file.name) for file in found}) > 1:
+    if len({re.sub(r"_\d+\.(mcap|db3|bag)(\.zstd)?$", "", file.name) for file in found}) > 1:
         raise NavError(f"{folder} holds several bags: {listing(file.name for file in found)}. Name one.")
     return found
-
-
-def refuse_existing_bag(path: Path) -> None:
-    """A recording cannot be made again, so none is ever replaced."""
-    if path.exists():
-        raise NavError(f"{path} exists, and a bag is never overwritten. Name a new folder.")
-
-
-class BagWriter:
-    """Writes a new MCAP bag."""
-
-    def __init__(self, path: Path, types: Typestore | None = None) -> None:
-        refuse_existing_bag(path)
-        self._types = types or standard_types()
-        self._connections: dict[tuple[str, str], interfaces.Connection] = {}
-        self._writer = rosbag2.Writer(path, version=9, storage_plugin=rosbag2.StoragePlugin.MCAP)
-        self._writer.open()
-
-    def write(self, topic: str, received: float, message: Any) -> None:
-        """Store a message that was built from `standard_types`."""
-        kind = message.__msgtype__
-        self.write_record(Record(topic, kind, received, bytes(self._types.serialize_cdr(message, kind))))
-
-    def write_record(self, record: Record) -> None:
-        """Store a message that is already serialised."""
-        key = record.topic, record.kind
-        if key not in self._connections:
-            qos = [_offered(latched=record.topic == "/tf_static")]
-            self._connections[key] = self._writer.add_connection(*key, typestore=self._types, offered_qos_profiles=qos)
-        self._writer.write(self._connections[key], round(record.received * 1e9), record.data)
-
-    def close(self) -> None:
-        """Write the index and the metadata. An empty bag would only block its name, so none is left."""
-        self._writer.close()
-        if not self._connections:
-            shutil.rmtree(self._writer.path)
-
-
-def _offered(*, latched: bool) -> interfaces.Qos:
-    """The QoS with which `ros2 bag play` will publish a topic."""
-    unlimited = interfaces.QosTime(9223372036, 854775807)
-    return interfaces.Qos(
-        history=interfaces.QosHistory.KEEP_LAST,
-        depth=10,
-        reliability=interfaces.QosReliability.RELIABLE,
-        durability=interfaces.QosDurability.TRANSIENT_LOCAL if latched else interfaces.QosDurability.VOLATILE,
-        deadline=unlimited,
-        lifespan=unlimited,
-        liveliness=interfaces.QosLiveliness.AUTOMATIC,
-        liveliness_lease_duration=unlimited,
-        avoid_ros_namespace_conventions=False,
-    )

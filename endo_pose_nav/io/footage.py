@@ -18,8 +18,8 @@ from endo_pose_nav.geometry.poses import Array
 from endo_pose_nav.geometry.window import Window
 from endo_pose_nav.io import messages
 from endo_pose_nav.io.bags import read_bag
-from endo_pose_nav.io.calibration import read_calibration
-from endo_pose_nav.io.images import decode_image, from_jpeg, refuse_huge
+from endo_pose_nav.io.calibration import configured_camera
+from endo_pose_nav.io.images import Decoder, refuse_huge
 from endo_pose_nav.io.storage import SUFFIXES
 from endo_pose_nav.io.topics import video_topics
 from endo_pose_nav.support.errors import BadMessageError, NavError, existing, listing
@@ -44,8 +44,7 @@ class Footage:
 
     def __init__(self, path: Path, config: Config) -> None:
         self.path, self._config = existing(path, "footage", folder_too=True), config
-        calibration = config.camera.calibration_file
-        self._camera = read_calibration(calibration) if calibration else None
+        self._camera = configured_camera(config)
         entries = [p for p in path.iterdir() if not p.name.startswith(".")] if path.is_dir() else [path]
         self.files = in_order(p for p in entries if p.suffix.lower() in _IMAGES and p.is_file())
         if any(p.suffix.lower() in SUFFIXES for p in entries):
@@ -93,9 +92,10 @@ class Footage:
         return Window(Camera(width, height, focal, focal, *centre), field, pixels)
 
     def _from_files(self, every: int) -> Iterator[tuple[str, Array]]:
+        decoder = Decoder(self._config.camera.bits)
         for path in self.files[::every]:
             try:
-                yield path.stem, from_jpeg(np.fromfile(path, np.uint8), upright=True)
+                yield path.stem, decoder.decode_file(np.fromfile(path, np.uint8), upright=True)
             except BadMessageError as error:
                 raise NavError(f"{path} is cut short, or is no image. {error} Mend it, or move it away.") from None
 
@@ -119,14 +119,15 @@ class Footage:
 
     def _from_bag(self, every: int) -> Iterator[tuple[str, Array]]:
         with read_bag(self.path) as bag:
-            topics, number = video_topics(bag, self._config), -1
+            topics, number, decoder = video_topics(bag, self._config), -1, Decoder(self._config.camera.bits)
             for record in bag.records(topics.values()):
                 number += record.topic == topics["image"]
                 try:
                     if record.topic != topics["image"]:
-                        self._camera = self._camera or messages.camera_of(record.message())
+                        rectified = self._config.video_is_rectified
+                        self._camera = self._camera or messages.camera_of(record.message(), rectified=rectified)
                     elif number % every == 0:
-                        yield f"{number:05}", decode_image(record.message())
+                        yield f"{number:05}", decoder.decode(record.message())
                 except NavError as error:
                     if every == 1 and record.topic == topics["image"]:
                         _log.warning("Skipped frame %d. %s", number, error)

@@ -12,9 +12,9 @@ from endo_pose_nav.geometry.frames import FrameTree, MissingTransformError
 from endo_pose_nav.geometry.orientation import Orientation
 from endo_pose_nav.geometry.poses import MM, Array, from_row
 from endo_pose_nav.io import messages
-from endo_pose_nav.io.calibration import read_calibration
-from endo_pose_nav.io.images import decode_image
-from endo_pose_nav.support.errors import BadMessageError
+from endo_pose_nav.io.calibration import configured_camera
+from endo_pose_nav.io.images import Decoder
+from endo_pose_nav.support.errors import BadMessageError, listing
 
 _FINDS = {"ct_from_tracker": "register", "sensor_from_camera": "calibrate hand-eye"}
 _IDENTITY = np.eye(4).tobytes()
@@ -31,11 +31,10 @@ class CameraInput:
     """The calibration, from the configured file or else from CameraInfo."""
 
     def __init__(self, config: Config, *, full_size: bool = False) -> None:
-        file = config.camera.calibration_file
-        self._from_file = bool(file)
+        self._from_file, self._rectified = config.camera.is_calibrated, config.video_is_rectified
         self._orientation = Orientation(config.camera.mirrored, config.camera.quarter_turns)
-        self.published: Camera | None = read_calibration(file) if file else None  # of the video as it comes
-        self._enough = math.inf if full_size else max(256, 4 * config.align.grid)  # pixels along a frame's shorter side
+        self.published = configured_camera(config)  # of the video as it comes
+        self._decoder = Decoder(config.camera.bits, math.inf if full_size else max(256, 4 * config.align.grid))
 
     @property
     def camera(self) -> Camera | None:
@@ -45,15 +44,15 @@ class CameraInput:
     def on_camera_info(self, message: Any) -> None:
         """Take a CameraInfo."""
         if not self._from_file:
-            self.published = messages.camera_of(message)
+            self.published = messages.camera_of(message, rectified=self._rectified)
 
     def ahead(self, message: Any, executor: Executor) -> Any:
         """What stands for an image message while it is decoded in another thread."""
-        return _Decoding(message.header, executor.submit(decode_image, message, self._enough))
+        return _Decoding(message.header, executor.submit(self._decoder.decode, message))
 
     def pixels(self, message: Any) -> Array:
         """The RGB image as it was published, but for its size."""
-        return message.pixels.result() if isinstance(message, _Decoding) else decode_image(message, self._enough)
+        return message.pixels.result() if isinstance(message, _Decoding) else self._decoder.decode(message)
 
     def frame(self, message: Any) -> Frame:
         """Decode an image message. Video that was scaled since its calibration gets a scaled calibration."""
@@ -75,10 +74,12 @@ class TrackerInput:
             "ct_from_tracker": (frames.ct, frames.tracker),
             "sensor_from_camera": (frames.sensor, frames.camera),
         }
-        self._configured = {key: from_row(row) for key, row in config.transforms if row}
+        self._configured = {key: from_row(row) for key, row in config.transforms.rows.items() if row}
         self._on_topic, self._unit = -math.inf, MM if config.tracker.units == "mm" else 1.0
         self.reading = b""  # the latest sample, as the driver sent it
         self.is_on_tf = False
+        self.registration_on_tf: Array | None = None  # the latest that was used
+        self._foreign: list[Array] = []
         self._seen: set[str] = set()  # the sensors on tf, the reference among them
 
     def is_sensor_link(self, message: Any) -> bool:
@@ -111,6 +112,7 @@ class TrackerInput:
 
     def on_pose(self, message: Any) -> Array:
         """`tracker_from_sensor` from a message on the tracker's topic, whichever frame it is given in."""
+        message = self._sensor_in(message) if hasattr(message, "inbound") else message
         stamp, pose = messages.stamp_of(message), messages.pose_of(message, self._unit)
         frame = messages.frame_of(message) or self._frames.tracker
         try:
@@ -120,9 +122,24 @@ class TrackerInput:
         sample, self._on_topic = self._sample(pose, tracker_from_frame @ pose), stamp
         return sample
 
+    def _sensor_in(self, array: Any) -> Any:
+        """The sensor's PoseStamped in a RigidArray. Another of its bodies may be the reference, `frames.tracker`."""
+        frames = self._frames
+        if frames.sensor not in (bodies := messages.bodies_of(array, frames.sensor)):
+            raise MissingTransformError(f"The tracker's bodies are {listing(bodies)}. Name one in frames.sensor.")
+        if unseen := [name for name in (frames.sensor, frames.tracker) if bodies.get(name, True) is None]:
+            raise BadMessageError(f"{unseen[0]} is out of the tracker's range.")
+        if reference := bodies.get(frames.tracker):
+            self._tree.add(messages.frame_of(array), frames.tracker, messages.pose_of(reference, self._unit))
+        return bodies[frames.sensor]
+
     def overrule(self, key: str, transform: Array) -> None:
         """Use this for one of the two links, as if it had been configured."""
         self._configured[key] = transform
+
+    def refuse(self, registrations: list[Array]) -> None:
+        """Never take one of these for `ct_from_tracker` from tf, where those of earlier patients stay latched."""
+        self._foreign = registrations
 
     def link(self, key: str, stamp: float) -> Array:
         """`ct_from_tracker` or `sensor_from_camera`. If it is missing, the error names each of the two that is."""
@@ -132,7 +149,14 @@ class TrackerInput:
             raise MissingTransformError(" ".join(filter(None, (self._fault(k, stamp) for k in self._links)))) from None
 
     def _link(self, key: str, stamp: float) -> Array:
-        return self._configured[key] if key in self._configured else self._tree.lookup(*self._links[key], stamp)
+        if key in self._configured:
+            return self._configured[key]
+        link = self._tree.lookup(*self._links[key], stamp)
+        if key == "ct_from_tracker":
+            if any(np.abs(link - other).max() < 1e-6 for other in self._foreign):
+                raise MissingTransformError("The registration on tf is still that of an earlier airway.")
+            self.registration_on_tf = link
+        return link
 
     def _fault(self, key: str, stamp: float) -> str:
         try:

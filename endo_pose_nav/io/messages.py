@@ -1,5 +1,6 @@
 """ROS messages to our types and back. It serves rclpy's classes and those of `rosbags`, which have the same fields."""
 
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,9 @@ IMAGE = "sensor_msgs/msg/Image"
 COMPRESSED_IMAGE = "sensor_msgs/msg/CompressedImage"
 CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
 TF = "tf2_msgs/msg/TFMessage"
+STRING = "std_msgs/msg/String"
 POSES = tuple(f"geometry_msgs/msg/{name}Stamped" for name in ("Pose", "PoseWithCovariance", "Transform"))
+RIGID_ARRAY = "ndi_msgs/msg/RigidArray"
 
 
 def stamp_of(message: Any) -> float:
@@ -39,10 +42,18 @@ def pose_of(message: Any, unit: float = 1.0) -> Array:
     return from_row(row)
 
 
-def camera_of(info: Any) -> Camera:
+def bodies_of(array: Any, sensor: str) -> dict[str, Any]:
+    """Each body in a RigidArray as a PoseStamped, by name, or None if it is out of range. A lone one is the sensor."""
+    names = [sensor] if len(array.poses) == 1 else array.frames  # which the driver lets grow from message to message
+    bodies = zip(names, array.inbound, array.poses, strict=False)
+    return {name: SimpleNamespace(header=array.header, pose=pose) if seen else None for name, seen, pose in bodies}
+
+
+def camera_of(info: Any, *, rectified: bool = False) -> Camera:
     """The camera of the published image, which binning and a region of interest make smaller than the sensor."""
     try:
         camera = Camera.from_matrix(info.k, info.d, (info.width, info.height), info.distortion_model or "plumb_bob")
+        camera = camera.rectified(info.p) if rectified else camera
         if info.roi.width and info.roi.height:
             camera = camera.cropped(info.roi.x_offset, info.roi.y_offset, info.roi.width, info.roi.height)
         return camera.resized(camera.width // max(info.binning_x, 1), camera.height // max(info.binning_y, 1))

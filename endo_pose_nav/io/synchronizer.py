@@ -23,6 +23,7 @@ from endo_pose_nav.support.errors import BadMessageError
 CAUSAL_PATIENCE = 0.068  # s: with a driver's 30 ms, a frame then uses nothing from over 100 ms after its stamp
 _MOST_WAITING = 32  # frames
 _AHEAD = 12  # messages
+_BYTES_AHEAD = 100_000_000
 _QUIET = 5.0  # s between warnings about one input
 _log = logging.getLogger(__name__)
 
@@ -44,6 +45,8 @@ class Synchronizer:
         self._guards = {"image": StampGuard(), "tracker": StampGuard()}
         self._waiting: deque[tuple[float, Any]] = deque(maxlen=_MOST_WAITING)
         self._no_transform, self._sampled = "", -math.inf
+        self.hint = ""  # for the end of each reason that `missing` gives
+        self.sample_message: Any = None  # the latest, whose stamp is exact
         self._warned: dict[str, float] = {}
 
     def on_sample(self, stamp: float, tracker_from_sensor: Array) -> None:
@@ -80,7 +83,7 @@ class Synchronizer:
                 except BadMessageError as error:
                     message = error
                 ahead.append((role, record.received, message))
-                if len(ahead) > _AHEAD:
+                while len(ahead) > min(_AHEAD, _BYTES_AHEAD // (len(record.data) + 1)):
                     yield ahead.popleft()
             yield from ahead
 
@@ -97,7 +100,7 @@ class Synchronizer:
         self.counts[role] += 1
         with self.skipping(role):
             if role == "tracker":
-                self._on_sample(stamp_of(message), self.tracker.on_pose(message), received)
+                self._on_sample(message, self.tracker.on_pose(message), received)
             elif role == "image":
                 self._on_image(message, received)
             else:
@@ -117,17 +120,17 @@ class Synchronizer:
         """The first thing needed that has not come, if any."""
         topics = self.config.topics
         if self._no_transform:
-            return Reason(Code.NO_TRANSFORM, self._no_transform)
+            return Reason(Code.NO_TRANSFORM, self._no_transform + self.hint)
         if self._sampled == -math.inf:
             frames = self.config.frames.prefixed()
             why = self.complaints.get("tracker") or self.complaints.get("tf") or self.tracker.tf_summary()
             links = f"{frames.tracker} -> {frames.sensor}"
-            return Reason(Code.NO_TRACKER, f"No tracker pose on {topics.tracker}, nor as tf {links}. {why}")
+            return Reason(Code.NO_TRACKER, f"No tracker pose on {topics.tracker}, nor as tf {links}. {why}{self.hint}")
         if not self.counts["image"]:
-            return Reason(Code.NO_VIDEO, f"No video on {topics.image} or {topics.image}/compressed.")
+            return Reason(Code.NO_VIDEO, f"No video on {topics.image} or {topics.image}/compressed.{self.hint}")
         if not self.camera.camera:
             why = self.complaints.get("camera_info", "Publish it, or set camera.calibration_file.")
-            return Reason(Code.NO_CALIBRATION, f"No calibration on {topics.camera_info}. {why}")
+            return Reason(Code.NO_CALIBRATION, f"No calibration on {topics.camera_info}. {why}{self.hint}")
         return None
 
     @contextmanager
@@ -156,9 +159,10 @@ class Synchronizer:
             with self.skipping("tf"):
                 if (pose := self.tracker.on_transform(link, static=static)) is not None:
                     self.counts["tracker"] += 1
-                    self._on_sample(stamp_of(link), pose, received)
+                    self._on_sample(link, pose, received)
 
-    def _on_sample(self, stamp: float, tracker_from_sensor: Array, received: float) -> None:
+    def _on_sample(self, message: Any, tracker_from_sensor: Array, received: float) -> None:
+        self.sample_message, stamp = message, stamp_of(message)
         self._check_stamp("tracker", stamp, received)
         self.on_sample(stamp, tracker_from_sensor)
         self._no_transform, self._sampled = "", received

@@ -5,22 +5,24 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from itertools import islice
 
-from endo_pose_nav.config.settings import Config, TopicsConfig
+from endo_pose_nav.config.settings import RECTIFIED, Config, TopicsConfig
 from endo_pose_nav.io import messages
 from endo_pose_nav.io.bags import Bag
+from endo_pose_nav.io.images import NO_STREAMS
 from endo_pose_nav.support.errors import BadMessageError, NavError, listing
 
 KINDS = {
     "image": (messages.IMAGE, messages.COMPRESSED_IMAGE),
     "camera_info": (messages.CAMERA_INFO,),
-    "tracker": messages.POSES,
+    "tracker": (*messages.POSES, messages.RIGID_ARRAY),
     "tf": (messages.TF,),
     "tf_static": (messages.TF,),
 }
 SENSORS = "image", "camera_info", "tracker"
 _COMPRESSED = "/compressed"
-_NO_SENSOR = re.compile(r"/navigation/|depth|rect(_|/|$)|goal|initialpose|target|truth", re.IGNORECASE)
+_NO_SENSOR = re.compile(rf"/navigation/|depth|{RECTIFIED}|goal|initialpose|target|truth", re.IGNORECASE)
 _TELLING = {"image": "scope|bronch", "tracker": r"(\b|_)(em|ndi|aurora)(\b|_)"}  # parts of names that settle a choice
+_STREAM = re.compile("ffmpeg|CompressedVideo|h26[45]|theora", re.IGNORECASE)  # in a type's name
 _TF_LOOKED_AT = 2000  # messages
 
 
@@ -69,6 +71,8 @@ def video_topics(bag: Bag, config: Config) -> dict[str, str]:
     """A bag's topic of the image, and of the camera_info if there is one."""
     roles = chosen_topics(bag.kinds, config)
     if "image" not in roles:
+        if streams := video_streams(bag.kinds):
+            raise NavError(f"The bag {bag.path} has no video that can be read. {streams}")
         raise _lacks(bag, "image", f"video on {config.topics.image} or {config.topics.image}/compressed")
     return _told(bag, config, {role: topic for role, topic in roles.items() if role in ("image", "camera_info")})
 
@@ -76,13 +80,19 @@ def video_topics(bag: Bag, config: Config) -> dict[str, str]:
 def input_topics(bag: Bag, config: Config) -> dict[str, str]:
     """The topic for each role that a bag fills."""
     roles, topics = chosen_topics(bag.kinds, config), config.topics
-    if "camera_info" not in video_topics(bag, config) and not config.camera.calibration_file:
+    if "camera_info" not in video_topics(bag, config) and not config.camera.is_calibrated:
         raise _lacks(bag, "camera_info", f"calibration on {topics.camera_info}", " or camera.calibration_file")
     if "tracker" in roles and stand_in(config, "tracker", roles["tracker"]) and _sensor_is_on_tf(bag, config):
         del roles["tracker"]
     if "tracker" not in roles and "tf" not in roles:
         raise _lacks(bag, "tracker", f"tracker poses on {topics.tracker} or /tf")
     return _told(bag, config, roles)
+
+
+def video_streams(kinds: Mapping[str, str]) -> str:
+    """What to tell the user, if some of the topics carry video as a stream."""
+    found = [f"{topic} ({kind})" for topic, kind in kinds.items() if _STREAM.search(kind)]
+    return f"The video on {listing(found)} is a stream such as H.264. {NO_STREAMS}" if found else ""
 
 
 def describe_topics(bag: Bag) -> str:

@@ -8,10 +8,11 @@ from diagnostic_msgs.msg import DiagnosticStatus
 from std_srvs.srv import Trigger
 
 from endo_pose_nav.frontend.networks import NetworkFrontend
-from endo_pose_nav.geometry.poses import MM
+from endo_pose_nav.geometry.poses import MM, Array
 from endo_pose_nav.integrity.estimate import Estimate, State
 from endo_pose_nav.integrity.monitor import lost
 from endo_pose_nav.integrity.reasons import Code, Reason
+from endo_pose_nav.io.recorded import SETTINGS
 from endo_pose_nav.io.topics import SENSORS
 from endo_pose_nav.navigator import Navigator
 from endo_pose_nav.nodes.common import topics
@@ -19,6 +20,7 @@ from endo_pose_nav.nodes.common.airway_node import AirwayNode
 from endo_pose_nav.nodes.common.debug_images import DebugImages
 from endo_pose_nav.nodes.common.diagnostics import Health
 from endo_pose_nav.nodes.common.inference_client import InferenceClient
+from endo_pose_nav.nodes.common.isolation import confinement_note
 from endo_pose_nav.nodes.common.pose_publisher import PosePublisher
 from endo_pose_nav.nodes.common.registration_service import RegistrationService
 from endo_pose_nav.nodes.common.running import spin
@@ -42,6 +44,7 @@ class LocalizerNode(AirwayNode):
 
     def __init__(self) -> None:
         self._relocalizations = 0
+        self._on_tf: dict[str, Array] = {}  # by airway: the latest registration that tf gave for it
         super().__init__("localizer")
 
     def connect(self) -> None:
@@ -62,6 +65,10 @@ class LocalizerNode(AirwayNode):
         """Listen, starting from the tracker alone."""
         self._navigator.reset()
         self._feed = Feed(self._navigator, _PATIENCE, self._on_sample, self._empty_queues)
+        self._feed.hint = confinement_note()
+        self._feed.tracker.refuse([pose for airway, pose in self._on_tf.items() if airway != self.scene.surface.hash])
+        self.at_stop(self._note_registration)
+        self.announce(SETTINGS, self.config)
         self._poses = PosePublisher(self)
         self.at_stop(self._publish_lost, Reason(Code.INACTIVE))
         self._images = DebugImages(
@@ -94,7 +101,7 @@ class LocalizerNode(AirwayNode):
             "airway": self.scene.surface.hash,
         }
         if missing := str(feed.missing() or ""):
-            missing += f" Published: {self._inputs.published()}."
+            missing += f" Published: {self._inputs.published()}. {self._inputs.unreadable()}".rstrip()
             if missing != self._logged and time.monotonic() - self._started > _START_UP:
                 self.get_logger().error(missing)
                 self._logged = missing
@@ -113,6 +120,10 @@ class LocalizerNode(AirwayNode):
             level, message = max(level, DiagnosticStatus.WARN), f"{message}. {problem}"
         return level, message, values | {"cues": " ".join(latest.cues)}
 
+    def _note_registration(self) -> None:
+        if (registration := self._feed.tracker.registration_on_tf) is not None:
+            self._on_tf[self.scene.surface.hash] = registration
+
     def _refresh(self) -> None:
         self._inputs.refresh(guessed=[r for r in SENSORS if r != "tracker" or not self._feed.tracker.is_on_tf])
 
@@ -121,7 +132,7 @@ class LocalizerNode(AirwayNode):
         self._dispatch()
 
     def _on_sample(self, estimate: Estimate) -> None:
-        self._poses.publish(estimate, self._feed.ct_from_tracker)
+        self._poses.publish(estimate, self._feed.sample_message, self._feed.ct_from_tracker)
         self._answered = time.monotonic()
 
     def _dispatch(self) -> None:
@@ -136,9 +147,9 @@ class LocalizerNode(AirwayNode):
         history = self._feed.history
         estimate, frame = self._feed.process(message)
         if estimate.tracked is None and estimate.pose is not None:  # a gap in the tracker
-            self._poses.publish(estimate)
+            self._poses.publish(estimate, message)
             self._answered = time.monotonic()
-        self._images.put(self._navigator.latest.observation, estimate)
+        self._images.put(self._navigator.latest.observation, estimate, message)
         if frame:
             history.add_frame(frame)
 

@@ -1,4 +1,4 @@
-"""Plays a bag's inputs once, at the pace at which they were recorded."""
+"""Plays a bag's inputs, at the pace at which they were recorded or at a multiple of it."""
 
 import time
 from collections.abc import Callable
@@ -7,6 +7,7 @@ from pathlib import Path
 
 from builtin_interfaces.msg import Time
 from rclpy.node import Node
+from rclpy.publisher import Publisher
 from rclpy.serialization import deserialize_message
 from rosgraph_msgs.msg import Clock
 from tf2_msgs.msg import TFMessage
@@ -15,10 +16,11 @@ from endo_pose_nav.io import messages
 from endo_pose_nav.io.bags import Bag, Record, read_bag
 from endo_pose_nav.io.topics import configured_topic, input_topics
 from endo_pose_nav.msg import NavigationStatus
-from endo_pose_nav.nodes.common import topics
+from endo_pose_nav.nodes.common import conversions, topics
+from endo_pose_nav.nodes.common.programs import playing_rate
 from endo_pose_nav.nodes.common.running import NODE_OPTIONS, Settings, running
 from endo_pose_nav.nodes.common.subscriptions import message_class
-from endo_pose_nav.support.errors import NavError
+from endo_pose_nav.support.errors import BadMessageError, NavError
 
 _PATIENCE = 180.0  # s for the listeners to start, which the first time includes compiling
 _INFERENCE_PATIENCE = 20.0  # s more for the inference node, without which it plays all the same
@@ -35,55 +37,76 @@ class Player(Node):
 
     def __init__(self) -> None:
         super().__init__("play", **NODE_OPTIONS)
-        self.settings = Settings(self, bag="", wait_for="", wait_for_inference=False)
+        self.settings = Settings(self, bag="", rate=1.0, loop=False, wait_for="", wait_for_inference=False)
         self._config = self.settings.config()
         frames = self._config.frames.prefixed()
-        self._own_frames = frames.refined, frames.ct_refined
+        self._own_frames, self._sensor = (frames.refined, frames.ct_refined), frames.sensor
+        self._rate = playing_rate(self.settings["rate"])
+        self._clock_outlet = self.settings["use_sim_time"] and self.create_publisher(Clock, "/clock", topics.OUTPUT)
         self._posed, self._reason, self._heard = False, "the localizer did not answer", 0
         self.create_subscription(NavigationStatus, topics.STATUS, self._on_status, topics.SENSOR)
 
     def play(self, bag: Bag, serve: Callable[[float], bool]) -> None:
         """Wait for the listeners, then play. It is an error if no pose comes of it."""
-        outlets = {
-            topic: self.create_publisher(
-                message_class(bag.kinds[topic]),
-                configured_topic(self._config, role, bag.kinds[topic]),
-                topics.STATIC_TF if role == "tf_static" else topics.OUTPUT,
+        self._serve, outlets = serve, self._outlets(bag)
+        if not self._await_listeners([outlet.topic_name for outlet in outlets.values()]):
+            return
+        self.get_logger().info(f"Playing {bag.path}.")
+        while self._play_once(bag, outlets):
+            reason = self._reason
+            if not self._wait(time.monotonic() + _SETTLE):
+                return
+            if not self._posed and "localizer" in self.settings["wait_for"]:
+                raise NavError(f"No pose came of {bag.path}: {reason}")
+            if not self.settings["loop"]:
+                self.get_logger().info("The bag has ended.")
+                return
+
+    def _outlets(self, bag: Bag) -> dict[str, Publisher]:
+        """By the bag's topic. A RigidArray goes out on tf, which needs no driver's types."""
+        outlets = {}
+        for role, topic in input_topics(bag, self._config).items():
+            as_role, kind = (
+                ("tf", messages.TF) if bag.kinds[topic] == messages.RIGID_ARRAY else (role, bag.kinds[topic])
             )
-            for role, topic in input_topics(bag, self._config).items()
-        }
-        clock = self.create_publisher(Clock, "/clock", topics.OUTPUT) if self.settings["use_sim_time"] else None
+            name, qos = configured_topic(self._config, as_role, kind), topics.OUTPUT
+            outlets[topic] = self.create_publisher(
+                message_class(kind), name, topics.STATIC_TF if role == "tf_static" else qos
+            )
+        return outlets
 
-        def wait(until: float) -> bool:
-            while (going := serve(min(max(until - time.monotonic(), 0), 0.2))) and time.monotonic() < until:
-                pass
-            return going
+    def _wait(self, until: float) -> bool:
+        """Whether to go on."""
+        while (going := self._serve(min(max(until - time.monotonic(), 0), 0.2))) and time.monotonic() < until:
+            pass
+        return going
 
+    def _await_listeners(self, played: list[str]) -> bool:
         deadline = time.monotonic() + _PATIENCE
-        while absent := self._absent([outlet.topic_name for outlet in outlets.values()]):
+        while absent := self._absent(played):
             if time.monotonic() > deadline:
                 raise NavError(f"The node {absent} did not subscribe within {_PATIENCE:.0f} s.")
-            if not wait(time.monotonic() + 0.1):
-                return
+            if not self._wait(time.monotonic() + 0.1):
+                return False
         deadline = time.monotonic() + _INFERENCE_PATIENCE * self.settings["wait_for_inference"]
         while time.monotonic() < deadline and not self._has_inference():
-            if not wait(time.monotonic() + 0.1):
-                return
-        self.get_logger().info(f"Playing {bag.path}.")
-        due, previous = time.monotonic() + _SETTLE, None
+            if not self._wait(time.monotonic() + 0.1):
+                return False
+        return self._wait(time.monotonic() + _SETTLE)
+
+    def _play_once(self, bag: Bag, outlets: dict[str, Publisher]) -> bool:
+        due, previous = time.monotonic(), None
         for record in bag.records(outlets):
-            due += 0 if previous is None else min(max(record.received - previous, 0), _LONGEST_PAUSE)
+            due += 0 if previous is None else min(max(record.received - previous, 0), _LONGEST_PAUSE) / self._rate
             previous = record.received
-            if not wait(due):
-                return
-            if clock:
-                clock.publish(Clock(clock=Time(**messages.time_fields(record.received))))
-            if message := self._without_own_frames(record):
-                outlets[record.topic].publish(message)
-        reason = self._reason
-        if wait(time.monotonic() + _SETTLE) and not self._posed and "localizer" in self.settings["wait_for"]:
-            raise NavError(f"No pose came of {bag.path}: {reason}")
-        self.get_logger().info("The bag has ended.")
+            if not self._wait(due):
+                return False
+            if self._clock_outlet:
+                self._clock_outlet.publish(Clock(clock=Time(**messages.time_fields(record.received))))
+            with suppress(BadMessageError):
+                if message := self._outgoing(record):
+                    outlets[record.topic].publish(message)
+        return True
 
     def _has_inference(self) -> bool:
         if ("inference", self.get_namespace()) not in self.get_node_names_and_namespaces():
@@ -101,14 +124,17 @@ class Player(Node):
         # Just after a node's start, DDS may still be matching its other endpoints.
         return "localizer" * ("localizer" in self.settings["wait_for"].split() and self._heard < _STATUSES)
 
-    def _without_own_frames(self, record: Record) -> TFMessage | bytes | None:
-        if record.kind != messages.TF:
+    def _outgoing(self, record: Record) -> TFMessage | bytes | None:
+        """Transforms go without our own frames."""
+        if record.kind == messages.RIGID_ARRAY:
+            array = record.message()
+            bodies = {name: body for name, body in messages.bodies_of(array, self._sensor).items() if body}
+            links = [conversions.link_of(body, name) for name, body in bodies.items()]
+        elif record.kind == messages.TF:
+            record.message()  # which refuses a damaged one
+            links = deserialize_message(record.data, TFMessage).transforms
+        else:
             return record.data
-        try:
-            record.message()
-        except NavError:
-            return None
-        links = deserialize_message(record.data, TFMessage).transforms
         kept = [link for link in links if link.child_frame_id.lstrip("/") not in self._own_frames]
         return TFMessage(transforms=kept) if kept else None
 

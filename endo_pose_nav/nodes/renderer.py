@@ -1,6 +1,7 @@
 """The renderer node: virtual views at the refined pose, guidance, and the airway for RViz."""
 
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -8,14 +9,13 @@ import cv2
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticStatus
 from geometry_msgs.msg import Point, Vector3
-from rclpy.parameter import Parameter
 from sensor_msgs.msg import CameraInfo, Image
-from std_msgs.msg import ColorRGBA
+from std_msgs.msg import ColorRGBA, Header
 from visualization_msgs.msg import Marker, MarkerArray
 
 from endo_pose_nav.airway.renderer import Renderer
 from endo_pose_nav.airway.tree import tree_of
-from endo_pose_nav.config.settings import TARGET
+from endo_pose_nav.config.settings import TARGET, TIES, Config, refuse_other_airway
 from endo_pose_nav.geometry.camera import Camera, Frame
 from endo_pose_nav.geometry.pose_buffer import PoseBuffer
 from endo_pose_nav.geometry.poses import Array
@@ -28,7 +28,7 @@ from endo_pose_nav.nodes.common import conversions, topics
 from endo_pose_nav.nodes.common.airway_node import AirwayNode
 from endo_pose_nav.nodes.common.diagnostics import Health
 from endo_pose_nav.nodes.common.guidance_publisher import GuidancePublisher
-from endo_pose_nav.nodes.common.running import spin
+from endo_pose_nav.nodes.common.running import AT_ACTIVATION, spin
 from endo_pose_nav.nodes.common.subscriptions import InputSubscriptions
 from endo_pose_nav.support.errors import BadMessageError
 
@@ -39,17 +39,16 @@ class RendererNode(AirwayNode):
     """Computes each output only while someone subscribes to it."""
 
     def __init__(self) -> None:
-        self._targeted: tuple[str, Any] = "", None  # the latest airway that had a target, and that target
         super().__init__("renderer")
+
+    def connect(self) -> None:
+        """A target is judged as it is set."""
+        self.settings.judge = self._judge
 
     def prepare(self) -> None:
         """Find the centreline, and read the calibration if it is in a file."""
         super().prepare()
         self._tree = tree_of(self.scene)
-        airway, target = self._targeted
-        if target and airway != self.scene.surface.hash and self.get_parameter(TARGET).value == target:
-            self.get_logger().warning("The target was set for another airway, and is dropped.")
-            self.set_parameters([Parameter(TARGET, Parameter.Type.DOUBLE_ARRAY, [])])
         self._camera = CameraInput(self.config)
         self._frames = self.config.frames.prefixed()
         self._renderer: Renderer | None = None
@@ -62,10 +61,9 @@ class RendererNode(AirwayNode):
         self._markers = self.publisher(MarkerArray, topics.MARKERS, topics.LATCHED)
         self.at_stop(self._markers.publish, MarkerArray(markers=[Marker(action=Marker.DELETEALL)]))
         self._overlay, self._guiding = self.publisher(Image, topics.OVERLAY), GuidancePublisher(self, self._tree)
-        self.at_stop(self._note_target)
         self._poses, self._video, self._rendered = PoseBuffer(), None, -np.inf
         self._tracking = False
-        self._marked: Frame | None = None  # the latest, if it went out with a mark
+        self._marked: tuple[Frame, Header] | None = None  # the latest, if it went out with a mark
         self._airway_shown, self._localizer_hash = False, self.scene.surface.hash
         self._listener = InputSubscriptions(self, self.config, self._receive)
         self.at_stop(self._listener.close)
@@ -87,8 +85,13 @@ class RendererNode(AirwayNode):
             return DiagnosticStatus.WARN, self._guiding.problem, values
         return DiagnosticStatus.OK, "ready", values
 
-    def _note_target(self) -> None:
-        self._targeted = self.scene.surface.hash, self._guiding.target
+    def _judge(self, config: Config, changes: Mapping[str, Any]) -> str:
+        """A target without a route is refused, so the last one stays."""
+        if self.is_active and TIES[TARGET] in changes:
+            refuse_other_airway(TARGET, config.guidance.airway_hash, self.scene.surface.hash)
+        if self.is_active and TARGET in changes:
+            self._guiding.guide_to(config.guidance.target_mm)
+        return "" if self.is_active and changes.keys() <= {TARGET, TIES[TARGET]} else AT_ACTIVATION
 
     def _refresh(self) -> None:
         watched = self._comparison.get_subscription_count() or self._overlay.get_subscription_count()
@@ -118,39 +121,39 @@ class RendererNode(AirwayNode):
             if stamp < self._poses.newest - CLOCK_JUMP:
                 self._poses = PoseBuffer()
             self._poses.add(stamp, messages.pose_of(status))
+            self._status = status
 
     def _render(self) -> None:
-        stamp, camera, frame = self._poses.newest, self._camera.camera, None
+        stamp, camera, filmed = self._poses.newest, self._camera.camera, None
         video, self._video = self._video, None
         with suppress(BadMessageError):
-            frame = video and self._camera.frame(video)
-        if (shown := frame or (not self._tracking and self._marked)) and self._overlay.get_subscription_count():
-            self._mark(shown)
+            filmed = video and (self._camera.frame(video), conversions.header_of(video, self._frames.refined))
+        if (shown := filmed or (not self._tracking and self._marked)) and self._overlay.get_subscription_count():
+            self._mark(*shown)
         if camera is None or stamp == self._rendered or (motion := self._poses.at(stamp)) is None:
             return
         self._rendered = stamp
         if any(publisher.get_subscription_count() for publisher in (self._image, self._depth, self._info)):
-            renderer, head = self._renderer_for(camera), conversions.header(stamp, self._frames.refined)
+            renderer, head = self._renderer_for(camera), conversions.header_of(self._status, self._frames.refined)
             view = renderer.render(motion.pose)
             self._image.publish(conversions.image_message(head, view.image))
             self._depth.publish(conversions.image_message(head, view.depth))
             self._info.publish(conversions.camera_message(head, renderer.camera))
-        if frame and self._comparison.get_subscription_count():
-            self._compare(frame, self._renderer_for(camera), motion.pose)
+        if filmed and self._comparison.get_subscription_count():
+            self._compare(filmed[0], filmed[1], self._renderer_for(camera), motion.pose)
 
-    def _mark(self, frame: Frame) -> None:
+    def _mark(self, frame: Frame, head: Header) -> None:
         """The plain frame goes out when the pose is in doubt, even if the video has stopped: viewers keep the last."""
         image, motion = frame.image, self._poses.at(frame.stamp)
-        self._marked = frame if self._tracking and motion else None
+        self._marked = (frame, head) if self._tracking and motion else None
         if self._marked and motion:
             image = marked(image, frame.camera, motion.pose, self._guiding.guide)
-        self._overlay.publish(conversions.image_message(conversions.header(frame.stamp, self._frames.refined), image))
+        self._overlay.publish(conversions.image_message(head, image))
 
-    def _compare(self, frame: Frame, renderer: Renderer, newest: Array) -> None:
+    def _compare(self, frame: Frame, head: Header, renderer: Renderer, newest: Array) -> None:
         motion = self._poses.at(frame.stamp)
         virtual = renderer.render(motion.pose if motion else newest).image
         real = cv2.resize(frame.image, virtual.shape[1::-1], interpolation=cv2.INTER_AREA)
-        head = conversions.header(frame.stamp, self._frames.refined)
         self._comparison.publish(conversions.image_message(head, np.hstack([real, virtual])))
 
     def _renderer_for(self, camera: Camera) -> Renderer:

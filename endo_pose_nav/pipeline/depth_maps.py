@@ -14,7 +14,7 @@ from endo_pose_nav.networks.runtime import Runtime
 from endo_pose_nav.networks.symmetry import SYMMETRIES
 from endo_pose_nav.reports.pictures import coloured_depth
 from endo_pose_nav.support.errors import NavError
-from endo_pose_nav.support.files import staged
+from endo_pose_nav.support.outputs import refuse_foreign, staged
 
 _PREVIEWS = "previews"
 _PREVIEW_SIZE = 400
@@ -25,21 +25,22 @@ def write_depth_maps(path: Path, config: Config, out: Path, mirrors: int = 4) ->
     footage = Footage(path, config)
     if twice := [stem for stem, count in Counter(file.stem for file in footage.files).items() if count > 1]:
         raise NavError(f"{path} holds several images named {twice[0]}, whose results would share a name. Rename one.")
-    if (out / _PREVIEWS).exists() and not any(out.glob("*.npy")):
-        raise NavError(f"{out} holds {_PREVIEWS}, which `depth` did not write. Name another folder.")
+    stems = [file.stem for file in footage.files] or [f"{number:05}" for number in range(footage.count)]
+    refuse_foreign(out, (name for stem in stems for name in _files_for(stem)))
     runtime = Runtime(config.networks, CuesConfig(daapnet=False))
-    pixels, names = int(runtime.answer("pixels", {})["depth"][0]), []
+    pixels, count = int(runtime.answer("pixels", {})["depth"][0]), 0
     with staged(out) as folder:
+        (folder / _PREVIEWS).mkdir()
         for still in footage.windowed(pixels):
-            cells = _mean_depth(runtime, still, mirrors)
-            np.save(folder / f"{still.name}.npy", still.window.spread(cells, still.window.camera, None))
-            (folder / f"{still.name}.jpg").write_bytes(to_jpeg(_preview(still, cells)).tobytes())
-            names.append(still.name)
-        # Earlier previews stay, as the earlier maps beside them do.
-        (out / _PREVIEWS).mkdir(exist_ok=True)
-        for name in names:
-            (folder / f"{name}.jpg").replace(out / _PREVIEWS / f"{name}.jpg")
-    return len(names)
+            cells, (depth, preview) = _mean_depth(runtime, still, mirrors), _files_for(still.name)
+            np.save(folder / depth, still.window.spread(cells, still.window.camera, None))
+            (folder / preview).write_bytes(to_jpeg(_preview(still, cells)).tobytes())
+            count += 1
+    return count
+
+
+def _files_for(name: str) -> tuple[str, str]:
+    return f"{name}.npy", f"{_PREVIEWS}/{name}.jpg"
 
 
 def _mean_depth(runtime: Runtime, still: FootageFrame, mirrors: int) -> Array:

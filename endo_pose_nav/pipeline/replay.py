@@ -14,8 +14,9 @@ from endo_pose_nav.navigator import Navigator
 from endo_pose_nav.pipeline.feed import Feed, Result
 from endo_pose_nav.pipeline.smoothing import smoothed
 from endo_pose_nav.reports.report import Report
-from endo_pose_nav.reports.results import Summary, write_results
+from endo_pose_nav.reports.results import RESULTS, Summary, write_results
 from endo_pose_nav.support.errors import NavError
+from endo_pose_nav.support.outputs import refuse_foreign
 
 Watcher = Callable[[Iterator[Result], int], Iterable[Result]]
 
@@ -25,7 +26,7 @@ def _progress_bar(results: Iterator[Result], frames: int) -> Iterable[Result]:
 
 
 def replay(
-    bag_path: Path,
+    source: Path | Bag,
     config: Config,
     out: Path,
     watch: Watcher = _progress_bar,
@@ -36,13 +37,14 @@ def replay(
     """Write refined.tum, tracker.tum, frames.csv, report.html and config.yaml into `out`. `greedy` is `Scene`'s."""
     if smooth and config.single_frame:
         raise NavError("--smooth joins frames that --single-frame keeps apart. Leave out one of them.")
-    with read_bag(bag_path) as bag:
+    refuse_foreign(out, RESULTS)
+    with read_bag(source) as bag:
         frames = bag.count([input_topics(bag, config)["image"]])
         with Navigator(Scene(load_surface(config.airway), greedy=greedy), settings=config) as navigator:
             results = watch(run(bag, feed := Feed(navigator)), frames)
             results = smoothed(results, navigator) if smooth else results
             report = Report(navigator.scene, navigator.wall, config, navigator.inference)
-            return write_results(results, report, config, out, str(bag_path), feed.skipped)
+            return write_results(results, report, config, out, str(bag.path), feed.skipped)
 
 
 def run(bag: Bag, feed: Feed) -> Iterator[Result]:

@@ -20,7 +20,7 @@ from endo_pose_nav.guidance.route import Route
 from endo_pose_nav.reports import pages
 from endo_pose_nav.reports.airway_chart import airway_chart
 from endo_pose_nav.support.errors import NavError
-from endo_pose_nav.support.files import staged
+from endo_pose_nav.support.outputs import staged
 
 _CAMERA = Camera(280, 280, 140, 140, 139.5, 139.5)
 _COLUMNS = ("x_mm", "y_mm", "z_mm", "along_mm", "diameter_mm", "fits", "branch", "generation", "name", "turn_deg")
@@ -61,7 +61,8 @@ def _write_csv(route: Route, path: Path) -> None:
 def _forks(guide: Guide, route: Route) -> list[dict[str, Any]]:
     """The view before each fork, from a scope that has not been rolled since it had the patient's front at the top."""
     renderer, rotation, forks = Renderer(guide.scene, _CAMERA), _facing(route.tree.headings[0]), []
-    for turn in route.turns:
+    blocked, ends = route.blocked or 0, [turn.row for turn in route.turns[1:]] + [len(route.nodes)]
+    for turn, until in zip(route.turns, ends, strict=False):
         depth, diameter = route.depths[turn.row], route.diameters[turn.row]
         eye, opening = route.at(np.array([depth - 0.4 * diameter - MM]))[0], route.points[turn.opening]
         forward = unit(unit(opening - eye) + route.tree.headings[route.nodes[turn.row]])
@@ -72,7 +73,8 @@ def _forks(guide: Guide, route: Route) -> list[dict[str, Any]]:
             {
                 "along": depth / MM, "degrees": turn.degrees, "branch": route.tree.describe(turn.branch),
                 "diameter": route.diameters[turn.opening] / MM, "image": pages.jpeg(picture),
-                "fits": route.blocked is None or turn.opening < route.blocked,
+                "is_reached": route.blocked is None or turn.row < route.blocked,
+                "stop": route.depths[blocked] / MM if turn.row < blocked <= until else None,
             }
         )  # fmt: skip
     return forks

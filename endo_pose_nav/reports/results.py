@@ -7,16 +7,16 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from endo_pose_nav.config.settings import WRITTEN_BY_US, Config
+from endo_pose_nav.config.settings import Config
 from endo_pose_nav.geometry.camera import Frame
 from endo_pose_nav.geometry.poses import MM
 from endo_pose_nav.guidance.guide import Guidance
 from endo_pose_nav.integrity.estimate import Estimate, State
 from endo_pose_nav.io.trajectories import TUM_HEADER, tum_line
 from endo_pose_nav.reports.report import Report
-from endo_pose_nav.support.errors import NavError
-from endo_pose_nav.support.files import staged
+from endo_pose_nav.support.outputs import staged
 
+RESULTS = "refined.tum", "tracker.tum", "frames.csv", "report.html", "config.yaml"
 _COLUMNS = (
     "stamp", "state", "reason", "error_bound_mm", "error_bound_deg", "correction_mm", "correction_deg",
     "correction_age_s", "lag_s", "relocalizations", "cues",
@@ -55,7 +55,7 @@ def write_results(
     """Stream the results to disk. `skipped` is read once they have ended; `more` names further files and their text."""
     summary = Summary(skipped=skipped)
     with (
-        staged(out, outdated_by_a_run(out)) as folder,
+        staged(out, RESULTS, ["tf.tum", *_evaluation_of("refined.tum", out)]) as folder,
         (folder / "refined.tum").open("w") as refined,
         (folder / "tracker.tum").open("w") as tracker,
         (folder / "frames.csv").open("w", newline="", encoding="utf-8") as frames,
@@ -73,19 +73,11 @@ def write_results(
             summary.states[estimate.state] += 1
             report.add(estimate, frame)
         summary.reason = max(report.reasons, key=report.reasons.__getitem__, default="")
-        texts = {"config.yaml": config.to_yaml(), "report.html": report.html(title, str(summary)), **(more or {})}
+        settings = config.tied_to(report.guide.scene.surface.hash).to_yaml()
+        texts = {"config.yaml": settings, "report.html": report.html(title, str(summary)), **(more or {})}
         for name, text in texts.items():
             (folder / name).write_text(text, encoding="utf-8")
     return summary
-
-
-def outdated_by_a_run(out: Path) -> list[str]:
-    """The files in `out` that describe the poses which a run replaces. A user's own config.yaml is not replaced."""
-    if (out / "refined.tum").exists():
-        return ["tf.tum", *_evaluation_of("refined.tum", out)]
-    if (out / "config.yaml").exists() and not (out / "config.yaml").read_bytes().startswith(WRITTEN_BY_US.encode()):
-        raise NavError(f"{out} holds a config.yaml that is no result of ours. Name another folder.")
-    return []
 
 
 def _evaluation_of(name: str, folder: Path) -> list[str]:

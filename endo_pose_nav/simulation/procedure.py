@@ -27,9 +27,10 @@ from endo_pose_nav.simulation.scope import Scope
 from endo_pose_nav.simulation.tracker import RATE, Tracker
 from endo_pose_nav.simulation.trees import grow_airway, grow_cavity
 from endo_pose_nav.support.errors import NavError
-from endo_pose_nav.support.files import staged
+from endo_pose_nav.support.outputs import staged
 
 _DEPTH_UNIT = 0.01 * MM
+_FILES = "bag/bag.mcap", "bag/metadata.yaml", "airway.ply", "truth.tum", "em.tum", "about.json"
 _MAKER = "endo-pose-nav simulate"
 
 
@@ -52,11 +53,7 @@ def simulate(procedure: Procedure, out: Path, surface: Surface | None = None) ->
         raise NavError(
             f"There is no scenario {procedure.scenario!r}. There are {', '.join(SCENARIOS)} and {BOARD_SCENARIO}."
         )
-    about = out / "about.json"
-    names = ("bag", "airway.ply", "truth.tum", "em.tum", "depth", "camera.yaml", "about.json")
-    if (taken := [n for n in names if (out / n).exists()]) and not (about.exists() and _MAKER in about.read_text()):
-        raise NavError(f"{out} holds {', '.join(taken)}, which `simulate` did not write. Name another folder.")
-    with staged(out) as folder:
+    with staged(out, _FILES, outdated=[*_FILES, "camera.yaml", "depth/*.png"]) as folder:
         if procedure.scenario == BOARD_SCENARIO:
             camera = random_camera(np.random.default_rng([procedure.seed, 3]), procedure.size)
             facts = film_board(folder, camera, procedure.seed, procedure.seconds)

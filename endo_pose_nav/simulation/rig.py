@@ -7,8 +7,9 @@ from endo_pose_nav.config.settings import FramesConfig, TopicsConfig
 from endo_pose_nav.geometry.camera import Camera
 from endo_pose_nav.geometry.poses import Array
 from endo_pose_nav.io import messages
-from endo_pose_nav.io.bags import BagWriter, standard_types
+from endo_pose_nav.io.bag_writer import BagWriter
 from endo_pose_nav.io.images import to_jpeg
+from endo_pose_nav.io.message_types import standard_types
 
 FRAME_RATE = 30  # Hz
 EPOCH = 1_700_000_000  # s: the first frame's stamp

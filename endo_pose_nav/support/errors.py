@@ -14,12 +14,17 @@ class BadMessageError(NavError):
 
 def one_line(error: BaseException) -> str:
     """An error's message without line breaks."""
-    return " ".join(str(error).split()) or type(error).__name__
+    return clipped(" ".join(str(error).split()), 2000) or type(error).__name__
+
+
+def clipped(text: str, most: int) -> str:
+    """Without its middle, if it is too long. A message's cause and its way out stand at its ends."""
+    return text if len(text) <= most else f"{text[: most // 2]} ... {text[-most // 2 :]}"
 
 
 def listing(names: Iterable[str], most: int = 12) -> str:
     """What was found in place of the thing wanted, short enough for one line."""
-    found = sorted(set(names))
+    found = [clipped(name, 160) for name in sorted(set(names))]
     return (", ".join(found[:most]) or "nothing") + (f" and {len(found) - most} more" if len(found) > most else "")
 
 

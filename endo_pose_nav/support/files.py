@@ -1,12 +1,9 @@
-"""Reading users' text files, and writing results whole or not at all."""
+"""Reading users' text files, and writing a file whole or not at all."""
 
-import errno
 import os
 import re
-import signal
-import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from endo_pose_nav.support.errors import NavError, existing
@@ -45,50 +42,3 @@ def replace_file(path: Path, content: bytes) -> None:
         unfinished.replace(path)
     finally:
         unfinished.unlink(missing_ok=True)
-
-
-@contextmanager
-def staged(folder: Path, outdated: Iterable[str] = ()) -> Iterator[Path]:
-    """A scratch folder whose content replaces its namesakes in `folder` once the block has succeeded.
-
-    The `outdated` files go at the same moment. Other files in `folder` are left alone.
-    """
-    if folder.exists() and not folder.is_dir():
-        raise NavError(f"The output {folder} is a file. Name a folder.")
-    is_new = not folder.exists()
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=folder) as scratch:
-            new, old = Path(scratch, "new"), Path(scratch, "old")
-            new.mkdir()
-            old.mkdir()
-            yield new
-            with _uninterrupted():
-                for name in outdated:
-                    (folder / name).unlink(missing_ok=True)
-                for entry in list(new.iterdir()):
-                    target = folder / entry.name
-                    if entry.is_dir() and target.exists():
-                        target.rename(old / entry.name)
-                    entry.replace(target)
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise NavError(f"{folder} has no room for the results, and is as it was: {error.strerror}.") from None
-        raise
-    finally:
-        if is_new and not any(folder.iterdir()):
-            folder.rmdir()
-
-
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Put off Ctrl-C and termination until the block has ended."""
-    caught: list[int] = []
-    handlers = {n: signal.signal(n, lambda number, _: caught.append(number)) for n in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-        if caught:
-            os.kill(os.getpid(), caught[0])

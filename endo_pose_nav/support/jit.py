@@ -1,8 +1,21 @@
-"""Compiling inner loops with Numba, which keeps them on disk beside their source."""
+"""Compiling inner loops with Numba, which keeps them on disk beside their source, or else in the user's cache."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
 
 import numba
 
+
+def _compiled(function: Callable[..., Any], **options: Any) -> Any:
+    dispatcher = numba.njit(function, error_model="numpy", **options)
+    with suppress(RuntimeError):  # with nowhere to write, each process compiles for itself
+        dispatcher.enable_caching()
+    return dispatcher
+
+
 # For loops of a millisecond or so, during which other threads may run.
-loop = numba.njit(cache=True, nogil=True, fastmath={"contract", "reassoc", "arcp", "nsz"}, error_model="numpy")
+loop = partial(_compiled, nogil=True, fastmath={"contract", "reassoc", "arcp", "nsz"})
 # For work of microseconds, which would wait far longer to get the interpreter's lock back.
-brief = numba.njit(cache=True, error_model="numpy")
+brief = _compiled

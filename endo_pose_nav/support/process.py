@@ -4,8 +4,9 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ContextDecorator, contextmanager
+from tempfile import TemporaryFile
 from typing import Any
 
 from endo_pose_nav.support.errors import NavError, one_line
@@ -27,6 +28,21 @@ def exit_on_user_error() -> Iterator[None]:
         sys.exit(f"error: {one_line(error)}")
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+@contextmanager
+def native_complaints() -> Iterator[Callable[[], str]]:
+    """Catches what a compiled library writes to the terminal, and gives a function that reads it."""
+    with TemporaryFile() as caught:
+        originals = {stream: os.dup(stream) for stream in (1, 2)}
+        for stream in originals:
+            os.dup2(caught.fileno(), stream)
+        try:
+            yield lambda: os.pread(caught.fileno(), 10_000, 0).decode(errors="replace")
+        finally:
+            for stream, original in originals.items():
+                os.dup2(original, stream)
+                os.close(original)
 
 
 def use_one_thread() -> None:

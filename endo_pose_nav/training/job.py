@@ -88,8 +88,9 @@ class _Job(Generic[Network]):
         return network
 
     def _resumed(self, plan: dict[str, Any]) -> Checkpoint:
-        if self._weights.exists() and not self._path.exists():
-            raise NavError(f"{self._weights} exists, and would be replaced. Name another folder.")
+        for result in (self._weights, self._weights.with_suffix(".html")):
+            if result.exists() and not self._path.exists():
+                raise NavError(f"{result} exists, and would be replaced. Name another folder.")
         return Checkpoint.resumed(self._path, plan)
 
     def run(self) -> Iterator[str]:

@@ -33,7 +33,7 @@ from endo_pose_nav.geometry.poses import DEG, MM, exp, from_row, inverse, local_
 from endo_pose_nav.io.bags import read_bag
 from endo_pose_nav.io.calibration import read_calibration
 from endo_pose_nav.io.footage import Footage
-from endo_pose_nav.io.itk import read_tfm
+from endo_pose_nav.io.itk import read_registration
 from endo_pose_nav.io.landmarks import Landmarks, read_landmarks
 from endo_pose_nav.pipeline.replay import replay
 from endo_pose_nav.simulation.board import BOARD, film_board
@@ -89,7 +89,17 @@ def test_landmarks_register_in_any_order_and_the_result_goes_through_itk(tmp_pat
         fcsv(tmp_path / "ct.fcsv", POINTS, labels, 0),
         fcsv(tmp_path / "t.FCSV", touched[::-1], labels[::-1], "LPS"),
     )
-    done = command("register", "--ct-points", ct, "--tracker-points", tracker, "--out", tmp_path / "r.tfm")
+    done = command(
+        "register",
+        "--ct-points",
+        ct,
+        "--tracker-points",
+        tracker,
+        "--tracker-space",
+        "LPS",
+        "--out",
+        tmp_path / "r.tfm",
+    )
     assert "0.00 mm  'a, b'" in done.stdout
     resampling = SimpleITK.ReadTransform(str(tmp_path / "r.tfm"))
     assert resampling.TransformPoint(POINTS[1] / MM) == pytest.approx(touched[1] / MM)
@@ -103,10 +113,10 @@ def test_an_itk_transform_may_turn_about_a_centre_but_not_stretch(tmp_path):
     euler = SimpleITK.Euler3DTransform((10, 20, 30), 0.1, 0.2, 0.3, (1, 2, 3))
     SimpleITK.WriteTransform(euler, str(tmp_path / "a.tfm"))
     moved = np.array([euler.TransformPoint(point / MM) for point in POINTS]) * MM
-    assert placed(read_tfm(tmp_path / "a.tfm"), moved) == pytest.approx(POINTS, abs=1e-9)
+    assert placed(read_registration(tmp_path / "a.tfm")[0], moved) == pytest.approx(POINTS, abs=1e-9)
     SimpleITK.WriteTransform(SimpleITK.ScaleTransform(3, (1, 1, 1.1)), str(tmp_path / "a.tfm"))
     with pytest.raises(NavError, match="must be rigid"):
-        read_tfm(tmp_path / "a.tfm")
+        read_registration(tmp_path / "a.tfm")
 
 
 @pytest.mark.parametrize(
@@ -123,7 +133,7 @@ def test_slicers_own_files_agree_in_ras_and_lps(shared):
     assert (ras.labels, ras.points) == (lps.labels, pytest.approx(lps.points, abs=1e-6))
     assert read_landmarks(shared / "formats" / "FcsvReaderTest1.fcsv").points.shape == (18, 3)
     with pytest.raises(NavError, match="stretches"):
-        read_tfm(shared / "formats" / "cip_lung_affine.tfm")
+        read_registration(shared / "formats" / "cip_lung_affine.tfm")
 
 
 def angles_between_rays(found, true):

@@ -9,7 +9,7 @@ from endo_pose_nav.frontend.frontend import Frontend, Viewfinder
 from endo_pose_nav.frontend.networks import NetworkFrontend
 from endo_pose_nav.geometry.camera import Frame
 from endo_pose_nav.geometry.poses import MM, local_coordinates, retract
-from endo_pose_nav.io.images import decode_image
+from endo_pose_nav.io.images import Decoder
 from endo_pose_nav.io.messages import camera_of
 from endo_pose_nav.io.trajectories import read_tum
 from endo_pose_nav.networks.inference import InferenceError
@@ -19,7 +19,7 @@ from endo_pose_nav.networks.inference import InferenceError
 def video(short):
     """The frames, their true poses and the field."""
     camera = camera_of(messages_of(short, INFO)[0])
-    frames = [Frame(n / 30, decode_image(m), camera) for n, m in enumerate(messages_of(short, IMAGE))]
+    frames = [Frame(n / 30, Decoder().decode(m), camera) for n, m in enumerate(messages_of(short, IMAGE))]
     return frames, read_tum(short / "truth.tum").poses, FieldOfViewFinder().update(frames[0].image)
 
 

@@ -13,7 +13,7 @@ from endo_pose_nav.frontend.pyramid import MEDIUM
 from endo_pose_nav.frontend.search import search
 from endo_pose_nav.geometry.camera import Frame
 from endo_pose_nav.geometry.poses import DEG, MM, retract, separation, six
-from endo_pose_nav.io.images import decode_image
+from endo_pose_nav.io.images import Decoder
 from endo_pose_nav.io.messages import camera_of
 from endo_pose_nav.io.trajectories import read_tum
 
@@ -65,7 +65,7 @@ def test_a_start_in_the_tissue_is_brought_into_the_lumen():
 @pytest.fixture(scope="module")
 def found(scene, short):
     """Searches a simulated frame from a prior that is so far off, and returns the fits and the truth."""
-    image, camera = decode_image(messages_of(short, IMAGE)[0]), camera_of(messages_of(short, INFO)[0])
+    image, camera = Decoder().decode(messages_of(short, IMAGE)[0]), camera_of(messages_of(short, INFO)[0])
     wall, truth = Scene(scene.surface.widened(0.25 * MM)), read_tum(short / "truth.tum").poses[0]
 
     def fits(offset, look=lambda image: image, hints=(), covariance=WIDE):

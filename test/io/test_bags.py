@@ -7,8 +7,9 @@ from contextlib import closing
 import pytest
 from rosbags import rosbag2
 
-from endo_pose_nav.io.bags import read_bag, standard_types
-from endo_pose_nav.io.storage import zstd
+from endo_pose_nav.io.bags import read_bag
+from endo_pose_nav.io.compression import zstd
+from endo_pose_nav.io.message_types import standard_types
 from endo_pose_nav.support.errors import NavError
 
 MCAP, SQLITE = rosbag2.StoragePlugin.MCAP, rosbag2.StoragePlugin.SQLITE3

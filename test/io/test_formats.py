@@ -8,13 +8,13 @@ from helpers import INFO, messages_of
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from endo_pose_nav.geometry.camera import Camera
-from endo_pose_nav.io.bags import BagWriter
+from endo_pose_nav.io.bag_writer import BagWriter
 from endo_pose_nav.io.calibration import read_calibration
-from endo_pose_nav.io.images import decode_image, image_fields, to_jpeg
+from endo_pose_nav.io.images import Decoder, image_fields, to_jpeg
 from endo_pose_nav.io.messages import camera_of
 from endo_pose_nav.io.trajectories import read_tum
 from endo_pose_nav.support.errors import BadMessageError, NavError
-from endo_pose_nav.support.files import staged
+from endo_pose_nav.support.outputs import staged
 
 RGB = np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8)
 
@@ -38,14 +38,14 @@ def message(encoding, pixels, padding=0):
     ],
 )
 def test_raw_encodings(encoding, pixels, padding):
-    assert (decode_image(message(encoding, pixels, padding)) == RGB).all()
+    assert (Decoder().decode(message(encoding, pixels, padding)) == RGB).all()
 
 
 @pytest.mark.parametrize("pattern", ["rggb", "bggr", "gbrg", "grbg"])
 def test_bayer_patterns(pattern):
     colour = {"r": 200, "g": 100, "b": 30}
     mosaic = np.tile(np.array([colour[c] for c in pattern], np.uint8).reshape(2, 2), (4, 4))
-    assert (decode_image(message(f"bayer_{pattern}8", mosaic)) == [200, 100, 30]).all()
+    assert (Decoder().decode(message(f"bayer_{pattern}8", mosaic)) == [200, 100, 30]).all()
 
 
 @pytest.mark.parametrize("side", [7000, 60000])
@@ -54,7 +54,7 @@ def test_an_image_past_the_limit_is_refused_from_its_header(side):
     at = jpeg.index(b"\xff\xc0") + 5
     jpeg[at : at + 4] = side.to_bytes(2, "big") * 2
     with pytest.raises(BadMessageError, match="over the limit"):
-        decode_image(SimpleNamespace(format="jpeg", data=jpeg))
+        Decoder().decode(SimpleNamespace(format="jpeg", data=jpeg))
 
 
 def test_bad_images_are_named():
@@ -68,7 +68,7 @@ def test_bad_images_are_named():
         (SimpleNamespace(format="jpeg", data=jpeg[: len(jpeg) // 2]), "no whole JPEG"),
     ]:
         with pytest.raises(BadMessageError, match=text):
-            decode_image(bad)
+            Decoder().decode(bad)
 
 
 @pytest.fixture
@@ -87,7 +87,7 @@ def bridge():
 )
 def test_images_read_agree_with_cv_bridge(bridge, encoding, channels):
     image = bridge.cv2_to_imgmsg(RGB[..., [0, 1, 2, 0][:channels]].squeeze().copy(), encoding)
-    assert (decode_image(image) == bridge.imgmsg_to_cv2(image, "rgb8")).all()
+    assert (Decoder().decode(image) == bridge.imgmsg_to_cv2(image, "rgb8")).all()
 
 
 def test_images_written_agree_with_cv_bridge(bridge):
@@ -95,7 +95,7 @@ def test_images_written_agree_with_cv_bridge(bridge):
         theirs, ours = bridge.cv2_to_imgmsg(pixels, encoding), image_fields(pixels)
         assert ours == {name: getattr(theirs, name) for name in ours}
     compressed = bridge.cv2_to_compressed_imgmsg(RGB, "png")
-    assert (decode_image(compressed) == bridge.compressed_imgmsg_to_cv2(compressed)[..., ::-1]).all()
+    assert (Decoder().decode(compressed) == bridge.compressed_imgmsg_to_cv2(compressed)[..., ::-1]).all()
 
 
 def test_binning_and_a_region_shrink_the_camera(short):

@@ -7,14 +7,14 @@ from helpers import IMAGE, command, messages_of
 
 from endo_pose_nav.evaluation.depth_scores import depth_figures, evaluate_depth
 from endo_pose_nav.io.footage import Footage
-from endo_pose_nav.io.images import decode_image
+from endo_pose_nav.io.images import Decoder
 from endo_pose_nav.pipeline.depth_maps import write_depth_maps
 from endo_pose_nav.support.errors import NavError
 
 
 @pytest.fixture(scope="module")
 def images(short):
-    return [decode_image(message)[..., ::-1] for message in messages_of(short, IMAGE)]
+    return [Decoder().decode(message)[..., ::-1] for message in messages_of(short, IMAGE)]
 
 
 def saved(folder, images):

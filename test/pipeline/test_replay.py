@@ -27,7 +27,8 @@ from endo_pose_nav.evaluation.evaluate import evaluate
 from endo_pose_nav.geometry.poses import to_row
 from endo_pose_nav.integrity.estimate import State
 from endo_pose_nav.integrity.reasons import Code
-from endo_pose_nav.io.bags import BagWriter, read_bag
+from endo_pose_nav.io.bag_writer import BagWriter
+from endo_pose_nav.io.bags import read_bag
 from endo_pose_nav.io.messages import pose_of, stamp_of, time_fields
 from endo_pose_nav.io.topics import input_topics
 from endo_pose_nav.io.trajectories import read_tum

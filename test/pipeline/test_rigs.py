@@ -19,8 +19,9 @@ from endo_pose_nav.geometry.orientation import Orientation
 from endo_pose_nav.geometry.poses import DEG, MM, local_coordinates, retract, rigid
 from endo_pose_nav.integrity.estimate import State
 from endo_pose_nav.integrity.stale_tracker import StaleTrackerCheck
-from endo_pose_nav.io.bags import BagWriter, read_bag
-from endo_pose_nav.io.images import decode_image
+from endo_pose_nav.io.bag_writer import BagWriter
+from endo_pose_nav.io.bags import read_bag
+from endo_pose_nav.io.images import Decoder
 from endo_pose_nav.io.messages import camera_of, pose_of
 from endo_pose_nav.io.topics import input_topics
 from endo_pose_nav.io.trajectories import read_tum
@@ -114,7 +115,7 @@ def test_a_frozen_tracker_is_reported_and_not_used(edited, recording):
 
 def test_a_noiseless_tracker_at_rest_is_used_until_the_picture_moves(short, config):
     check, viewfinder = StaleTrackerCheck(config.estimator), Viewfinder(config.align.grid)
-    camera, pictures = camera_of(messages_of(short, INFO)[0]), [decode_image(m) for m in messages_of(short, IMAGE)]
+    camera, pictures = camera_of(messages_of(short, INFO)[0]), [Decoder().decode(m) for m in messages_of(short, IMAGE)]
 
     def accepted(stamps, picture):
         views = [viewfinder.view(Frame(stamp, picture, camera)) for stamp in stamps]

@@ -14,7 +14,7 @@ from endo_pose_nav.evaluation import accuracy
 from endo_pose_nav.evaluation.trust import trust_figures
 from endo_pose_nav.frontend.occlusion import OcclusionMask
 from endo_pose_nav.geometry.poses import MM, inverse, to_row
-from endo_pose_nav.io.images import decode_image, to_jpeg
+from endo_pose_nav.io.images import Decoder, to_jpeg
 from endo_pose_nav.io.messages import pose_of
 from endo_pose_nav.io.trajectories import read_tum
 from endo_pose_nav.navigator import Navigator
@@ -30,7 +30,7 @@ def painted(kind, begin):
     def edit(topic, index, m):
         if topic == IMAGE and index >= begin:
             time = index / 61 if kind == "outside" else 0.5  # a room that stood still would be a frozen picture
-            image = Obstruction(kind, 0, 1, 4).paint(decode_image(m) / np.float32(255), time)
+            image = Obstruction(kind, 0, 1, 4).paint(Decoder().decode(m) / np.float32(255), time)
             m = replace(m, data=to_jpeg(np.clip(255 * image, 0, 255).astype(np.uint8)))
         return [(topic, m)]
 
@@ -59,7 +59,7 @@ def test_blind_frames_are_recognised_and_do_little_harm(short, config, tmp_path,
 
 @pytest.mark.parametrize("noise", [0, 2])
 def test_a_frozen_picture_is_recognised_also_through_a_frame_grabber(recording, config, tmp_path, noise):
-    last, rng = decode_image(messages_of(recording, IMAGE)[29]), np.random.default_rng(0)
+    last, rng = Decoder().decode(messages_of(recording, IMAGE)[29]), np.random.default_rng(0)
 
     def edit(topic, index, m):
         if topic == IMAGE and index >= 30:
@@ -77,7 +77,7 @@ def test_a_tool_is_masked_and_the_pose_still_confirmed(short, config, tmp_path):
 
 
 def test_the_occlusion_mask_hides_a_tool_and_follows_a_new_white_balance(short, config):
-    cells = cv2.resize(decode_image(messages_of(short, IMAGE)[0])[24:104, 24:104], (56, 56)).astype(np.float32)
+    cells = cv2.resize(Decoder().decode(messages_of(short, IMAGE)[0])[24:104, 24:104], (56, 56)).astype(np.float32)
     tool, occlusion, valid = np.zeros((56, 56), bool), OcclusionMask(config.estimator.video), np.ones((56, 56), bool)
     tool[30:, 20:32] = True
 

@@ -2,6 +2,7 @@
 
 import array
 import math
+from typing import Any
 
 import numpy as np
 from builtin_interfaces.msg import Time
@@ -24,7 +25,21 @@ _UNKNOWN = 1e6 * np.eye(6)
 
 def header(stamp: float, frame: str) -> Header:
     """A header."""
-    return Header(stamp=Time(**messages.time_fields(stamp)), frame_id=frame)
+    return Header(stamp=time_near(stamp), frame_id=frame)
+
+
+def time_near(stamp: float, source: Any = None) -> Time:
+    """A stamp that was reckoned from a message's. As a float it has lost up to 120 ns, which this gives back."""
+    if source is None:
+        return Time(**messages.time_fields(stamp))
+    exact = source.header.stamp
+    sec, nanosec = divmod(exact.nanosec + round((stamp - messages.stamp_of(source)) * 1e9), 1_000_000_000)
+    return Time(sec=exact.sec + sec, nanosec=nanosec)
+
+
+def header_of(source: Any, frame: str) -> Header:
+    """One with exactly the stamp of a message."""
+    return Header(stamp=source.header.stamp, frame_id=frame)
 
 
 def pose_message(pose: Array) -> Pose:
@@ -35,13 +50,22 @@ def pose_message(pose: Array) -> Pose:
 
 def transform_message(stamp: float, parent: str, child: str, parent_from_child: Array) -> TransformStamped:
     """A link for tf."""
-    return refilled(TransformStamped(header=Header(frame_id=parent), child_frame_id=child), stamp, parent_from_child)
+    link = TransformStamped(header=Header(frame_id=parent), child_frame_id=child)
+    return refilled(link, time_near(stamp), parent_from_child)
 
 
-def refilled(link: TransformStamped, stamp: float, parent_from_child: Array) -> TransformStamped:
+def link_of(body: Any, child: str) -> TransformStamped:
+    """A bag's PoseStamped as a link for tf, with its numbers as they are."""
+    link, p, q = TransformStamped(child_frame_id=child), body.pose.position, body.pose.orientation
+    link.header = Header(stamp=time_near(messages.stamp_of(body), body), frame_id=body.header.frame_id)
+    link.transform.translation = Vector3(x=p.x, y=p.y, z=p.z)
+    link.transform.rotation = Quaternion(x=q.x, y=q.y, z=q.z, w=q.w)
+    return link
+
+
+def refilled(link: TransformStamped, stamp: Time, parent_from_child: Array) -> TransformStamped:
     """The same link with other numbers, which is several times quicker than a new one."""
-    time, v, q = link.header.stamp, link.transform.translation, link.transform.rotation
-    time.sec, time.nanosec = messages.time_fields(stamp).values()
+    link.header.stamp, v, q = stamp, link.transform.translation, link.transform.rotation
     v.x, v.y, v.z, q.x, q.y, q.z, q.w = to_row(parent_from_child).tolist()
     return link
 
@@ -57,10 +81,10 @@ def camera_message(head: Header, camera: Camera) -> CameraInfo:
     return CameraInfo(header=head, **fields | {"d": fields["d"].tolist()})
 
 
-def status_message(estimate: Estimate, frame: str, child_frame: str, airway_hash: str) -> NavigationStatus:
+def status_message(estimate: Estimate, head: Header, child_frame: str, airway_hash: str) -> NavigationStatus:
     """An estimate."""
     status = NavigationStatus(
-        header=header(estimate.stamp, frame),
+        header=head,
         child_frame_id=child_frame,
         state=getattr(NavigationStatus, estimate.state.name),
         reason=estimate.reason,

@@ -1,6 +1,7 @@
 """Publishing guidance, for a target that a parameter or a click in RViz sets."""
 
 import math
+from collections.abc import Sequence
 
 from geometry_msgs.msg import Point, PointStamped, Vector3
 from rclpy.parameter import Parameter
@@ -12,6 +13,7 @@ from endo_pose_nav.config.settings import TARGET
 from endo_pose_nav.geometry.poses import MM
 from endo_pose_nav.guidance.guide import Guide
 from endo_pose_nav.io import messages
+from endo_pose_nav.io.recorded import GUIDANCE_SETTINGS
 from endo_pose_nav.msg import Guidance, NavigationStatus
 from endo_pose_nav.nodes.common import conversions, topics
 from endo_pose_nav.nodes.common.airway_node import AirwayNode
@@ -35,7 +37,18 @@ class GuidancePublisher:
         clicks = node.create_subscription(PointStamped, topics.CLICK, self._on_click, topics.OUTPUT)
         node.at_stop(node.destroy_subscription, clicks)
         self._plan()
-        node.every(0.25, lambda: self._plan() if node.get_parameter(TARGET).value != self.target else None)
+        node.every(0.1, self._follow)
+        node.at_stop(self._follow)
+
+    def guide_to(self, target: Sequence[float] | None) -> Guide:
+        """It is an error if there is no route."""
+        config = self._node.config.guidance.model_copy(update={"target_mm": list(target or ()), "airway_hash": ""})
+        return Guide(self._node.scene, self._tree, config)
+
+    def _follow(self) -> None:
+        if TARGET in self._node.settings.fresh:
+            self._node.tie([TARGET])
+            self._plan()
 
     def publish(self, status: NavigationStatus) -> None:
         """For each status, while someone subscribes."""
@@ -51,20 +64,19 @@ class GuidancePublisher:
         ):
             where = f"{point} mm in {click.header.frame_id!r}"
             self._node.get_logger().warning(f"Ignored a click at {where}. Set RViz's fixed frame to {self._frames.ct}.")
-        else:
-            self._node.set_parameters([Parameter(TARGET, value=point)])
+        elif not (result := self._node.set_parameters_atomically([Parameter(TARGET, value=point)])).successful:
+            self._node.get_logger().warning(f"Ignored a click. {result.reason}")
 
     def _plan(self) -> None:
-        """A target that has no route leaves none, since the old one is no longer meant."""
+        """Only a target that was set while the node was inactive can turn out to have no route."""
         node, log = self._node, self._node.get_logger()
-        self.target, self.problem = node.get_parameter(TARGET).value, ""
-        config = node.config.guidance.model_copy(update={"target_mm": list(self.target or ())})
+        target, self.problem = list(node.settings[TARGET] or ()), ""
         try:
-            self.guide = Guide(node.scene, self._tree, config)
+            self.guide = self.guide_to(target)
         except NavError as error:
-            self.guide = Guide(node.scene, self._tree, config.model_copy(update={"target_mm": None}))
-            self.problem = str(error)
+            self.guide, target, self.problem = self.guide_to(None), [], str(error)
             log.error(self.problem)
+        node.announce(GUIDANCE_SETTINGS, node.config.changed({TARGET: target}).tied_to(node.scene.surface.hash))
         markers = [Marker(action=Marker.DELETEALL)]
         if route := self.guide.route:
             log.info(" ".join(route.summary()))

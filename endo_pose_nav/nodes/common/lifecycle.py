@@ -20,18 +20,22 @@ class ManagedNode(LifecycleNode):
 
     def __init__(self, name: str) -> None:
         super().__init__(name, **NODE_OPTIONS)
-        self._settings = Settings(self, autostart=True)
+        self.settings = Settings(self, autostart=True)
         report_health(self, lambda: (DiagnosticStatus.WARN, self._idle, {}) if self._idle else self.health())
         self._refuse_impossible_transitions()
         self._while_active = ExitStack()
         self._idle = "unconfigured"  # why it is not working
         self.connect()
-        if self._settings["autostart"]:
-            self._starting = True
-            if self.trigger_configure() != TransitionCallbackReturn.SUCCESS:
+        self._starting = True
+        for transition in (self.trigger_configure, self.trigger_activate) * bool(self.settings["autostart"]):
+            if transition() != TransitionCallbackReturn.SUCCESS:
                 raise NavError(self._idle)
-            self.trigger_activate()
         self._starting = False
+
+    @property
+    def is_active(self) -> bool:
+        """Whether it is at work."""
+        return not self._idle
 
     def connect(self) -> None:
         """Make the clients and the services that last as long as the node."""
@@ -66,22 +70,23 @@ class ManagedNode(LifecycleNode):
     def on_configure(self, _: Any) -> TransitionCallbackReturn:
         """Read the parameters and prepare."""
         try:
-            self._configured, self.config = False, self._settings.config()
+            self._configured, self.config = False, self.settings.config()
             self.prepare()
-        except Exception as error:  # rclpy would drop it without a word
-            self._idle = one_line(error) if isinstance(error, NavError | OSError) else repr(error)
-            if not self._starting:
-                self.get_logger().error(self._idle)
-            return TransitionCallbackReturn.FAILURE
+        except Exception as error:
+            return self._failed(error)
         self._configured, self._idle = True, "inactive"
         return TransitionCallbackReturn.SUCCESS
 
     def on_activate(self, state: Any) -> TransitionCallbackReturn:
         """Subscribe and publish, and never with other settings than the parameters show."""
-        is_current = self._configured and self.config == self._settings.config()
-        if not is_current and self.on_configure(state) != TransitionCallbackReturn.SUCCESS:
-            return TransitionCallbackReturn.FAILURE
-        self.get_logger().info(f"Active {self.start()}.")
+        try:
+            is_current = self._configured and self.config == self.settings.config()
+            if not is_current and self.on_configure(state) != TransitionCallbackReturn.SUCCESS:
+                return TransitionCallbackReturn.FAILURE
+            self.get_logger().info(f"Active {self.start()}.")
+        except Exception as error:
+            self._while_active.close()
+            return self._failed(error)
         self._idle = ""
         return TransitionCallbackReturn.SUCCESS
 
@@ -102,6 +107,13 @@ class ManagedNode(LifecycleNode):
         """Deactivate first."""
         self._while_active.close()
         super().destroy_node()
+
+    def _failed(self, error: Exception) -> TransitionCallbackReturn:
+        """rclpy would drop a transition's exception without a word."""
+        self._idle = one_line(error) if isinstance(error, NavError | OSError) else repr(error)
+        if not self._starting:
+            self.get_logger().error(self._idle)
+        return TransitionCallbackReturn.FAILURE
 
     def _refuse_impossible_transitions(self) -> None:
         """rclpy raises on a transition id that the state does not offer, which would end the process.

@@ -3,10 +3,13 @@
 import math
 import threading
 from collections import deque
+from typing import Any
 
 import numpy as np
+from builtin_interfaces.msg import Time
 from geometry_msgs.msg import PoseStamped, PoseWithCovarianceStamped
 from nav_msgs.msg import Path
+from std_msgs.msg import Header
 from tf2_msgs.msg import TFMessage
 
 from endo_pose_nav.geometry.poses import MM, Array, inverse
@@ -37,16 +40,20 @@ class PosePublisher:
         self._stamp = -math.inf
         self.latest: Estimate | None = None
 
-    def publish(self, estimate: Estimate, ct_from_tracker: Array | None = None) -> None:
-        """Send the status, and the pose if there is one. Stamps only rise, unless the clock itself jumps back."""
+    def publish(self, estimate: Estimate, source: Any = None, ct_from_tracker: Array | None = None) -> None:
+        """Send the status, and the pose if there is one. Stamps only rise, unless the clock itself jumps back.
+
+        `source` is the message that the estimate answers.
+        """
         frames, stamp, pose, tracked = self._frames, estimate.stamp, estimate.pose, estimate.tracked
+        head = Header(stamp=conversions.time_near(stamp, source), frame_id=frames.ct)
         with self._lock:
             if pose is not None:
                 if -CLOCK_JUMP <= stamp - self._stamp < 1e-6:
                     return
                 self._stamp = stamp
-                self._broadcast(stamp, pose, tracked, ct_from_tracker)  # first, since a controller waits for it
-            status = conversions.status_message(estimate, frames.ct, frames.refined, self._hash)
+                self._broadcast(head.stamp, pose, tracked, ct_from_tracker)  # first, since a controller waits for it
+            status = conversions.status_message(estimate, head, frames.refined, self._hash)
             if pose is not None:
                 self._pose.publish(PoseWithCovarianceStamped(header=status.header, pose=status.pose))
             self._status.publish(status)
@@ -56,7 +63,7 @@ class PosePublisher:
                     self._ends[name] = step[:3, 3]
                     self._trails[name].append(PoseStamped(header=status.header, pose=conversions.pose_message(step)))
 
-    def _broadcast(self, stamp: float, pose: Array, tracked: Array | None, ct_from_tracker: Array | None) -> None:
+    def _broadcast(self, stamp: Time, pose: Array, tracked: Array | None, ct_from_tracker: Array | None) -> None:
         if self._tf:
             links = [conversions.refilled(self._links[0], stamp, pose)]
             if tracked is not None and ct_from_tracker is not None:

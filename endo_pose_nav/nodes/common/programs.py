@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from ament_index_python import get_package_share_directory
 
 from endo_pose_nav.config.settings import DEFAULTS, Config, dotted
+from endo_pose_nav.support.errors import NavError
 
 PACKAGE = "endo_pose_nav"
 PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
@@ -31,10 +33,18 @@ class Program:
 
 
 def programs(
-    config: Config, bag: str = "", record: str = "", *, use_sim_time: bool = False, autostart: bool = True
+    config: Config,
+    bag: str = "",
+    record: str = "",
+    *,
+    use_sim_time: bool = False,
+    autostart: bool = True,
+    rate: float = 1.0,
+    loop: bool = False,
 ) -> list[Program]:
     """The three nodes, with a recorder and a player if they are asked for."""
-    settings = {key: value for key, value in dotted(config.model_dump()).items() if value != DEFAULTS[key]}
+    values = dotted(config.model_dump()).items()
+    settings = {key: value for key, value in values if value not in (DEFAULTS[key], [])}  # ROS takes no empty list
     settings["use_sim_time"] = use_sim_time
     node = settings | {"autostart": autostart}
     stack = [Program("renderer", node, essential=False), Program("localizer", node, essential=True)]
@@ -45,8 +55,16 @@ def programs(
     if bag:
         listeners = "localizer record" if record else "localizer"
         waits = {"wait_for": listeners, "wait_for_inference": config.cues.need_networks and autostart}
-        stack.append(Program("play", settings | {"bag": bag} | waits, essential=True))
+        stack.append(Program("play", settings | {"bag": bag, "rate": rate, "loop": loop} | waits, essential=True))
     return stack
+
+
+def playing_rate(given: Any) -> float:
+    """A bag's, which must be one."""
+    with suppress(TypeError, ValueError):
+        if 0.01 <= (rate := float(given)) <= 100:
+            return rate
+    raise NavError(f"The rate is {given!r}, but must be a number from 0.01 to 100, such as 0.5 for half speed.")
 
 
 def shared_file(*parts: str) -> Path:

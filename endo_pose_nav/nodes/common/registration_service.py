@@ -10,8 +10,10 @@ from std_srvs.srv import Trigger
 
 from endo_pose_nav.calibration.registration import Registration, register
 from endo_pose_nav.calibration.saving import pose_row
+from endo_pose_nav.config.settings import REGISTRATION, TIES
+from endo_pose_nav.io.recorded import SETTINGS
 from endo_pose_nav.nodes.common import topics
-from endo_pose_nav.nodes.common.lifecycle import ManagedNode
+from endo_pose_nav.nodes.common.airway_node import AirwayNode
 from endo_pose_nav.pipeline.feed import Feed
 from endo_pose_nav.support.errors import NavError
 
@@ -22,7 +24,7 @@ class RegistrationService:
     The service outlasts an activation, since one that has been destroyed could not answer a caller who still waits.
     """
 
-    def __init__(self, node: ManagedNode) -> None:
+    def __init__(self, node: AirwayNode) -> None:
         self._node = node
         self._feed: Feed | None = None
         self._pending: Future | None = None
@@ -56,7 +58,7 @@ class RegistrationService:
             return takewhile(lambda _: feed is self._feed, items)
 
         try:
-            outcomes.append(register(feed.navigator.scene, feed.config, feed.history.segment(), None, progress))
+            outcomes.append(register(feed.navigator.scene, feed.config, feed.history.segment(), (), progress))
         except Exception as error:  # for the executor's thread to answer with
             outcomes.append(error)
 
@@ -69,7 +71,10 @@ class RegistrationService:
             return
         self._feed.adopt(outcome.ct_from_tracker)
         row = pose_row(outcome.ct_from_tracker)
-        text = f"{outcome} It holds until deactivation. To keep it, set transforms.ct_from_tracker: {row}"
+        airway = self._node.scene.surface.hash
+        self._node.announce(SETTINGS, self._node.config.changed({REGISTRATION: row}).tied_to(airway))
+        text = f"{outcome} It holds until deactivation. To keep it, set {TIES[REGISTRATION]}: '{airway}' and "
+        text += f"{REGISTRATION}: {row}"
         self._node.get_logger().info(text)
         self._answer(True, text)
 

@@ -3,7 +3,7 @@
 import gc
 import logging
 import signal
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,22 +15,28 @@ from rclpy.node import Node
 from rclpy.parameter import Parameter
 from rclpy.signals import SignalHandlerOptions
 
-from endo_pose_nav.config.settings import DEFAULTS, TARGET, Config, build_config
+from endo_pose_nav.config.settings import DEFAULTS, Config, build_config
 from endo_pose_nav.config.sources import is_setting
 from endo_pose_nav.nodes.common.isolation import hearing_local_drivers
 from endo_pose_nav.nodes.common.programs import apply_transport_profile
-from endo_pose_nav.support.errors import NavError
+from endo_pose_nav.support.errors import NavError, one_line
 from endo_pose_nav.support.process import ending_signals, exit_on_user_error, use_one_thread
 
 # Every override becomes a parameter, so that a misspelt one is refused and not ignored.
 NODE_OPTIONS: dict[str, Any] = {"automatically_declare_parameters_from_overrides": True}
+AT_ACTIVATION = "It takes effect when the node is next activated."
 
 
 class Settings:
-    """A node's parameters: the whole configuration, and a few of its own."""
+    """A node's parameters: the whole configuration, and a few of its own.
+
+    `judge` is shown each valid change, with the values that it sets. It raises to refuse, or says when it takes effect.
+    """
 
     def __init__(self, node: Node, **own: Any) -> None:
         self._node, self._own = node, own
+        self.judge: Callable[[Config, Mapping[str, Any]], str] = lambda *_: AT_ACTIVATION
+        self.fresh: set[str] = set()  # the names that have been set, for whoever keeps count of them
         for name, default in (DEFAULTS | own).items():
             if not node.has_parameter(name):
                 node.declare_parameter(name, default, ParameterDescriptor(dynamic_typing=True))
@@ -45,14 +51,13 @@ class Settings:
         return build_config({k: p.value for k, p in parameters.items() if is_setting(k) and k not in self._own})
 
     def _check(self, changes: list[Parameter]) -> SetParametersResult:
+        values = {change.name: change.value for change in changes}
         try:
-            self.config(changes)
+            reason = self.judge(self.config(changes), values)
         except NavError as error:
-            return SetParametersResult(successful=False, reason=str(error))
-        at_once = self._node.get_name() == "renderer" and {change.name for change in changes} == {TARGET}
-        return SetParametersResult(
-            successful=True, reason="" if at_once else "It takes effect when the node is next activated."
-        )
+            return SetParametersResult(successful=False, reason=one_line(error))
+        self.fresh |= values.keys()
+        return SetParametersResult(successful=True, reason=reason)
 
 
 def steady_clock() -> Clock:

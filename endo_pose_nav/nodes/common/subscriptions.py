@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
@@ -11,7 +11,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 from endo_pose_nav.config.settings import Config
 from endo_pose_nav.io import messages
-from endo_pose_nav.io.topics import KINDS, SENSORS, chosen_topics, configured_topic, role_of, stand_in
+from endo_pose_nav.io.topics import KINDS, SENSORS, chosen_topics, configured_topic, role_of, stand_in, video_streams
 from endo_pose_nav.nodes.common import topics
 from endo_pose_nav.support.errors import listing
 
@@ -24,6 +24,16 @@ def message_class(kind: str) -> Any:
     """The class of a type such as sensor_msgs/msg/Image."""
     module, _, name = kind.rpartition("/")
     return getattr(import_module(module.replace("/", ".")), name)
+
+
+@cache
+def is_installed(kind: str) -> bool:
+    """Whether this process can have that class. A driver's own type comes with the driver's workspace."""
+    try:
+        message_class(kind)
+    except (ImportError, AttributeError):
+        return False
+    return True
 
 
 def matching_qos(role: str, offered: list[QoSProfile], *, lossless: bool) -> QoSProfile:
@@ -101,12 +111,20 @@ class InputSubscriptions:
         names = (name for name, _ in self._node.get_topic_names_and_types() if self._node.count_publishers(name))
         return listing(name for name in names if not name.endswith(_PLUMBING) and "/navigation/" not in name)
 
+    def unreadable(self) -> str:
+        """What to say of topics that would be inputs, if they came in another form."""
+        kinds = {topic: kind for topic, (kind, *_) in self._node.get_topic_names_and_types()}
+        absent = {kind for topic, kind in kinds.items() if role_of(topic, kind) and not is_installed(kind)}
+        source = f"To read {listing(absent)}, source its driver's workspace before you launch." * bool(absent)
+        return f"{source} {video_streams(kinds)}".strip()
+
     def _take(self, topic: str, role: str, message: Any) -> None:
         self._heard[role] = topic, time.monotonic()
         self._callback(topic, role, message)
 
     def _offers(self, names: Collection[str]) -> dict[str, list[Any]]:
-        return {topic: self._node.get_publishers_info_by_topic(topic) for topic in names}
+        found = self._node.get_publishers_info_by_topic
+        return {t: [o for o in found(t) if role_of(t, o.topic_type) and is_installed(o.topic_type)] for t in names}
 
 
 def _kinds(offers: dict[str, list[Any]]) -> dict[str, str]:
