@@ -47,7 +47,7 @@ def _nodes(context):
     program = Path(get_package_prefix(PACKAGE), "lib", PACKAGE, "prepare_launch")
     command = [program, json.dumps(given), launch_config.log_dir]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
-    notes = done.stderr.splitlines()
+    notes = done.stderr.strip().splitlines()
     if done.returncode:
         raise RuntimeError((notes or [f"{program} was stopped."])[-1].removeprefix("error: "))
     for note in notes:

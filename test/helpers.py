@@ -16,6 +16,7 @@ from endo_pose_nav.io.messages import camera_fields, camera_of, pose_of
 from endo_pose_nav.io.trajectories import read_tum
 from endo_pose_nav.pipeline.feed import Feed
 from endo_pose_nav.pipeline.replay import run
+from endo_pose_nav.support.outputs import MANIFEST, staged
 
 IMAGE, INFO, POSE = "/endoscope/image_raw/compressed", "/endoscope/camera_info", "/em_tracker/pose"
 
@@ -90,3 +91,14 @@ def rewritten(recording, path, edit):
                 else:
                     copy.write(topic, record.received, message)
     return path
+
+
+def old_result(folder):
+    with staged(folder) as scratch:
+        (scratch / "refined.tum").write_text("old")
+
+
+def contents(folder):
+    """Each file's text and each unfinished folder, by its path in that one."""
+    paths = (path for path in folder.rglob("*") if path.name != MANIFEST and (path.is_file() or path.name[0] == "."))
+    return {str(path.relative_to(folder)): path.is_file() and path.read_text() for path in paths}

@@ -11,7 +11,7 @@ from endo_pose_nav.geometry.orientation import Orientation
 from endo_pose_nav.geometry.poses import exp, inverse, rigid
 from endo_pose_nav.io.images import Decoder, to_jpeg
 from endo_pose_nav.io.message_types import standard_types
-from endo_pose_nav.io.messages import camera_fields, camera_of, pose_fields, pose_of, stamp_of
+from endo_pose_nav.io.messages import RIGID_ARRAY, camera_fields, camera_of, pose_fields, pose_of, stamp_of
 from endo_pose_nav.simulation.rig import transform_message
 
 TYPES = standard_types().types
@@ -195,6 +195,42 @@ def renamed(names):
     return lambda topic, _, m: [(name, m) for name in names.get(topic, [topic])]
 
 
+def in_an_array(*others):
+    """As ndisys_ros2 sends it: its names pile up, and a body out of range is the identity. The last is a reference."""
+
+    def change(index, m):
+        seen, base = index % 20 != 7, inverse(ELSEWHERE) if others else np.eye(4)
+        poses = [posed(m, pose).pose for pose in [base] * len(others) + [base @ pose_of(m) if seen else np.eye(4)]]
+        head, names = (
+            replace(m.header, frame_id="polaris_base" if others else "em_tracker"),
+            [*others, "em_sensor" if others else "scope"],
+        )
+        inbound = np.array([True] * len(others) + [seen])
+        return [
+            ("/rigid_poses", TYPES[RIGID_ARRAY](head, np.zeros(len(names), "i4"), names * (index + 1), inbound, poses))
+        ]
+
+    return on(POSE, change)
+
+
+def rectified(topic, _, m):
+    """As image_proc does it, with a longer focal length in `p`."""
+    if topic == INFO:
+        rectified.camera = camera_of(m)
+        m.p = m.p * [1.1, 1, 1, 1, 1, 1.1, 1, 1, 1, 1, 1, 1]
+    if topic == IMAGE:
+        lens = rectified.camera
+        image = cv2.undistort(
+            Decoder().decode(m),
+            lens.matrix,
+            np.array(lens.distortion),
+            None,
+            lens.matrix * [[1.1, 1, 1], [1, 1.1, 1], [1, 1, 1]],
+        )
+        return [("/endoscope/image_rect/compressed", replace(m, format="png", data=to_png(image)))]
+    return [(topic, m)]
+
+
 def rigs():
     """By name: the edit, the settings that it needs, and how near the clean run it must come."""
     yuv = {"yuv422": "UYVY", "uyvy": "UYVY", "yuv422_yuy2": "YUY2", "yuyv": "YUY2"}
@@ -212,6 +248,9 @@ def rigs():
             {},
             SAME,
         ),
+        "RigidArray": (in_an_array(), {}, SAME),
+        "RigidArray with a reference": (in_an_array("needle", "em_tracker"), {}, SAME),
+        "rectified": (rectified, {"topics.image": "/endoscope/image_rect"}, LOSSY),
         "under a robot": (on("/tf_static", under_a_robot), {}, SAME),
         "millimetres": (in_millimetres, {"tracker.units": "mm"}, SAME),
         "5-DOF": (five_dof(), {"tracker.measures_roll": False}, LOSSY),

@@ -163,10 +163,11 @@ def _dicom(path: Path) -> LabelMap:
     is_one_layer = file.SegmentationType == "LABELMAP"
     numbers = {int(s.SegmentNumber): str(s.get("SegmentLabel", "")) for s in file.SegmentSequence if s.SegmentNumber}
     size = file.Columns, file.Rows, slices.max() + 1
-    _refuse_large(path, size, 1, 1 + is_one_layer, path.stat().st_size * len(frames))  # the empty slices take no room
+    _refuse_large(path, (*size[:2], len(frames)), 1, file.BitsAllocated / 8, path.stat().st_size)
+    _refuse_large(path, size, 1, 1 + is_one_layer, np.inf)  # the empty slices take no room on disk
     layers = [np.zeros(size[::-1], np.uint16 if is_one_layer else np.uint8)]
     segments: dict[int, int] = dict.fromkeys(numbers if is_one_layer else (), 0)  # the layer of each
-    for frame, z, pixels in zip(frames, slices, pydicom.pixels.iter_pixels(file, raw=True), strict=True):
+    for frame, z, pixels in zip(frames, slices, file.pixel_array, strict=True):
         if is_one_layer:
             layers[0][z] = pixels
             continue

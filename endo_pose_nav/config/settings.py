@@ -15,7 +15,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, Vali
 
 from endo_pose_nav.config.group import Group
 from endo_pose_nav.config.parameters import EstimatorParameters
-from endo_pose_nav.geometry.poses import is_pose
+from endo_pose_nav.geometry.poses import MM, is_pose
 from endo_pose_nav.support.errors import NavError, existing
 
 
@@ -135,6 +135,11 @@ class TrackerConfig(Group):
     error_deg: _Spread = 6.0
     noise_mm: _Spread = 0.15
     noise_deg: _Spread = 0.2
+
+    @property
+    def unit(self) -> float:
+        """Of its positions, in metres."""
+        return MM if self.units == "mm" else 1.0
 
 
 class AlignConfig(Group):

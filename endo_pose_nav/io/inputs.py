@@ -10,11 +10,11 @@ from endo_pose_nav.config.settings import Config
 from endo_pose_nav.geometry.camera import Camera, Frame
 from endo_pose_nav.geometry.frames import FrameTree, MissingTransformError
 from endo_pose_nav.geometry.orientation import Orientation
-from endo_pose_nav.geometry.poses import MM, Array, from_row
+from endo_pose_nav.geometry.poses import Array, from_row
 from endo_pose_nav.io import messages
 from endo_pose_nav.io.calibration import configured_camera
 from endo_pose_nav.io.images import Decoder
-from endo_pose_nav.support.errors import BadMessageError, listing
+from endo_pose_nav.support.errors import BadMessageError
 
 _FINDS = {"ct_from_tracker": "register", "sensor_from_camera": "calibrate hand-eye"}
 _IDENTITY = np.eye(4).tobytes()
@@ -75,7 +75,7 @@ class TrackerInput:
             "sensor_from_camera": (frames.sensor, frames.camera),
         }
         self._configured = {key: from_row(row) for key, row in config.transforms.rows.items() if row}
-        self._on_topic, self._unit = -math.inf, MM if config.tracker.units == "mm" else 1.0
+        self._on_topic, self._unit = -math.inf, config.tracker.unit
         self.reading = b""  # the latest sample, as the driver sent it
         self.is_on_tf = False
         self.registration_on_tf: Array | None = None  # the latest that was used
@@ -112,26 +112,17 @@ class TrackerInput:
 
     def on_pose(self, message: Any) -> Array:
         """`tracker_from_sensor` from a message on the tracker's topic, whichever frame it is given in."""
-        message = self._sensor_in(message) if hasattr(message, "inbound") else message
-        stamp, pose = messages.stamp_of(message), messages.pose_of(message, self._unit)
-        frame = messages.frame_of(message) or self._frames.tracker
+        if hasattr(message, "inbound"):
+            frame, pose = messages.sensor_in(message, self._frames.sensor, self._frames.tracker, self._unit)
+        else:
+            frame, pose = messages.frame_of(message), messages.pose_of(message, self._unit)
+        stamp, frame = messages.stamp_of(message), frame or self._frames.tracker
         try:
             tracker_from_frame = self._tree.lookup(self._frames.tracker, frame, stamp)
         except MissingTransformError as error:
             raise MissingTransformError(f"The tracker's poses are in {frame}. {error} Set frames.tracker.") from None
         sample, self._on_topic = self._sample(pose, tracker_from_frame @ pose), stamp
         return sample
-
-    def _sensor_in(self, array: Any) -> Any:
-        """The sensor's PoseStamped in a RigidArray. Another of its bodies may be the reference, `frames.tracker`."""
-        frames = self._frames
-        if frames.sensor not in (bodies := messages.bodies_of(array, frames.sensor)):
-            raise MissingTransformError(f"The tracker's bodies are {listing(bodies)}. Name one in frames.sensor.")
-        if unseen := [name for name in (frames.sensor, frames.tracker) if bodies.get(name, True) is None]:
-            raise BadMessageError(f"{unseen[0]} is out of the tracker's range.")
-        if reference := bodies.get(frames.tracker):
-            self._tree.add(messages.frame_of(array), frames.tracker, messages.pose_of(reference, self._unit))
-        return bodies[frames.sensor]
 
     def overrule(self, key: str, transform: Array) -> None:
         """Use this for one of the two links, as if it had been configured."""

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from endo_pose_nav.geometry.camera import Camera
-from endo_pose_nav.geometry.poses import MM, Array, from_row, is_pose, to_row
-from endo_pose_nav.support.errors import BadMessageError, NavError
+from endo_pose_nav.geometry.poses import MM, Array, from_row, inverse, is_pose, to_row
+from endo_pose_nav.support.errors import BadMessageError, NavError, listing
 
 IMAGE = "sensor_msgs/msg/Image"
 COMPRESSED_IMAGE = "sensor_msgs/msg/CompressedImage"
@@ -42,11 +42,24 @@ def pose_of(message: Any, unit: float = 1.0) -> Array:
     return from_row(row)
 
 
-def bodies_of(array: Any, sensor: str) -> dict[str, Any]:
-    """Each body in a RigidArray as a PoseStamped, by name, or None if it is out of range. A lone one is the sensor."""
+def sensor_in(array: Any, sensor: str, reference: str, unit: float = 1.0) -> tuple[str, Array]:
+    """The frame and the pose of the sensor in a RigidArray: its only body, or the one of that name.
+
+    If the reference is one of its bodies too, the pose is relative to that.
+    """
     names = [sensor] if len(array.poses) == 1 else array.frames  # which the driver lets grow from message to message
-    bodies = zip(names, array.inbound, array.poses, strict=False)
-    return {name: SimpleNamespace(header=array.header, pose=pose) if seen else None for name, seen, pose in bodies}
+    bodies = {name: (seen, pose) for name, seen, pose in zip(names, array.inbound, array.poses, strict=False)}
+    if sensor not in bodies:
+        raise BadMessageError(f"The tracker's bodies are {listing(bodies)}. Name the scope's in frames.sensor.")
+
+    def pose(name: str) -> Array:
+        if not bodies[name][0]:
+            raise BadMessageError(f"{name} is out of the tracker's range.")
+        return pose_of(SimpleNamespace(pose=bodies[name][1]), unit)
+
+    return (
+        (reference, inverse(pose(reference)) @ pose(sensor)) if reference in bodies else (frame_of(array), pose(sensor))
+    )
 
 
 def camera_of(info: Any, *, rectified: bool = False) -> Camera:

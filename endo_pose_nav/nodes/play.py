@@ -6,12 +6,15 @@ from contextlib import suppress
 from pathlib import Path
 
 from builtin_interfaces.msg import Time
+from geometry_msgs.msg import PoseStamped
 from rclpy.node import Node
 from rclpy.publisher import Publisher
 from rclpy.serialization import deserialize_message
 from rosgraph_msgs.msg import Clock
+from std_msgs.msg import Header
 from tf2_msgs.msg import TFMessage
 
+from endo_pose_nav.geometry.poses import rigid
 from endo_pose_nav.io import messages
 from endo_pose_nav.io.bags import Bag, Record, read_bag
 from endo_pose_nav.io.topics import configured_topic, input_topics
@@ -39,8 +42,7 @@ class Player(Node):
         super().__init__("play", **NODE_OPTIONS)
         self.settings = Settings(self, bag="", rate=1.0, loop=False, wait_for="", wait_for_inference=False)
         self._config = self.settings.config()
-        frames = self._config.frames.prefixed()
-        self._own_frames, self._sensor = (frames.refined, frames.ct_refined), frames.sensor
+        self._frames = self._config.frames.prefixed()
         self._rate = playing_rate(self.settings["rate"])
         self._clock_outlet = self.settings["use_sim_time"] and self.create_publisher(Clock, "/clock", topics.OUTPUT)
         self._posed, self._reason, self._heard = False, "the localizer did not answer", 0
@@ -63,16 +65,12 @@ class Player(Node):
                 return
 
     def _outlets(self, bag: Bag) -> dict[str, Publisher]:
-        """By the bag's topic. A RigidArray goes out on tf, which needs no driver's types."""
+        """By the bag's topic. A RigidArray goes out as a PoseStamped, which needs no driver's types."""
         outlets = {}
         for role, topic in input_topics(bag, self._config).items():
-            as_role, kind = (
-                ("tf", messages.TF) if bag.kinds[topic] == messages.RIGID_ARRAY else (role, bag.kinds[topic])
-            )
-            name, qos = configured_topic(self._config, as_role, kind), topics.OUTPUT
-            outlets[topic] = self.create_publisher(
-                message_class(kind), name, topics.STATIC_TF if role == "tf_static" else qos
-            )
+            kind = messages.POSES[0] if bag.kinds[topic] == messages.RIGID_ARRAY else bag.kinds[topic]
+            qos = topics.STATIC_TF if role == "tf_static" else topics.OUTPUT
+            outlets[topic] = self.create_publisher(message_class(kind), configured_topic(self._config, role, kind), qos)
         return outlets
 
     def _wait(self, until: float) -> bool:
@@ -124,18 +122,18 @@ class Player(Node):
         # Just after a node's start, DDS may still be matching its other endpoints.
         return "localizer" * ("localizer" in self.settings["wait_for"].split() and self._heard < _STATUSES)
 
-    def _outgoing(self, record: Record) -> TFMessage | bytes | None:
+    def _outgoing(self, record: Record) -> PoseStamped | TFMessage | bytes | None:
         """Transforms go without our own frames."""
+        frames, unit = self._frames, self._config.tracker.unit
         if record.kind == messages.RIGID_ARRAY:
-            array = record.message()
-            bodies = {name: body for name, body in messages.bodies_of(array, self._sensor).items() if body}
-            links = [conversions.link_of(body, name) for name, body in bodies.items()]
-        elif record.kind == messages.TF:
-            record.message()  # which refuses a damaged one
-            links = deserialize_message(record.data, TFMessage).transforms
-        else:
+            frame, pose = messages.sensor_in(array := record.message(), frames.sensor, frames.tracker, unit)
+            head = Header(stamp=conversions.time_near(messages.stamp_of(array), array), frame_id=frame)
+            return PoseStamped(header=head, pose=conversions.pose_message(rigid(pose[:3, :3], pose[:3, 3] / unit)))
+        if record.kind != messages.TF:
             return record.data
-        kept = [link for link in links if link.child_frame_id.lstrip("/") not in self._own_frames]
+        record.message()  # which refuses a damaged one
+        links = deserialize_message(record.data, TFMessage).transforms
+        kept = [link for link in links if link.child_frame_id.lstrip("/") not in (frames.refined, frames.ct_refined)]
         return TFMessage(transforms=kept) if kept else None
 
     def _on_status(self, status: NavigationStatus) -> None:

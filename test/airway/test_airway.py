@@ -3,6 +3,7 @@ import open3d as o3d
 import pytest
 import SimpleITK
 import trimesh
+from balls import CENTRE, assert_is_the_ball, mask
 from vtkmodules import vtkCommonCore, vtkFiltersCore, vtkFiltersSources, vtkIOLegacy, vtkIOXML
 
 from endo_pose_nav.airway.loading import load_surface
@@ -13,8 +14,6 @@ from endo_pose_nav.geometry.camera import Camera
 from endo_pose_nav.geometry.poses import MM, rigid
 from endo_pose_nav.support.errors import NavError
 
-CENTRE = np.array([30.0, -20.0, 100.0])
-
 
 def ball(path, *, scale=1.0, inward=False):
     """A ball of radius 10 mm round CENTRE."""
@@ -23,14 +22,6 @@ def ball(path, *, scale=1.0, inward=False):
         mesh.triangles = o3d.utility.Vector3iVector(np.asarray(mesh.triangles)[:, ::-1].copy())
     o3d.io.write_triangle_mesh(str(path), mesh.compute_triangle_normals())
     return path
-
-
-def assert_is_the_ball(path, centre=CENTRE, tolerance=0.05, **settings):
-    surface = load_surface(AirwayConfig(path=str(path), **settings))
-    outward = surface.vertices / MM - centre
-    assert np.linalg.norm(outward, axis=1) == pytest.approx(10, abs=tolerance)
-    assert (np.sum(surface.normals * outward, axis=1) > 9).all()
-    assert len(surface.vertices) < len(surface.triangles)
 
 
 @pytest.mark.parametrize("name", ["a.ply", "a.stl", "a.obj", "Lunge ä.STL"])
@@ -98,19 +89,7 @@ def test_metres_are_named_and_can_be_set(tmp_path):
     assert_is_the_ball(path, units="m")
 
 
-def mask(path, inside=1, outside=0):
-    """The ball in voxels that are oblong, and whose axes are swapped and mirrored."""
-    spacing, direction = np.array([0.5, 0.6, 0.8]), np.array([[0, -1, 0], [1, 0, 0], [0, 0, -1.0]])
-    origin = CENTRE - direction @ (spacing * [30, 25, 20])
-    points = origin + (np.indices((41, 52, 60))[::-1].transpose(1, 2, 3, 0) * spacing) @ direction.T
-    voxels = np.where(np.linalg.norm(points - CENTRE, axis=-1) < 10, inside, outside).astype(np.int16)
-    image = SimpleITK.GetImageFromArray(voxels)
-    image.SetSpacing(spacing), image.SetOrigin(origin), image.SetDirection(direction.ravel())
-    SimpleITK.WriteImage(image, str(path))
-    return path
-
-
-@pytest.mark.parametrize("name", ["a.nii.gz", "a.nii", "a.seg.nrrd", "Lunge ä.NII.GZ", "A.NRRD"])
+@pytest.mark.parametrize("name", ["a.nii.gz", "a.nii", "a.seg.nrrd", "a.mha", "Lunge ä.NII.GZ", "A.NRRD"])
 def test_masks(tmp_path, name):
     assert_is_the_ball(mask(tmp_path / name.lower(), inside=255).rename(tmp_path / name), tolerance=0.3)
 
@@ -130,7 +109,7 @@ def segmentation(path, names):
 def test_the_airway_is_taken_from_among_slicers_segments(tmp_path):
     assert_is_the_ball(segmentation(tmp_path / "a.seg.nrrd", ["Airways", "tumour", "left lung"]), tolerance=0.3)
     path = segmentation(tmp_path / "b.seg.nrrd", ["Segment_1", "Segment_2", "lung"])
-    with pytest.raises(NavError, match=r"segments Segment_1, Segment_2, lung\. .*airway\.segments"):
+    with pytest.raises(NavError, match=r"segments Segment_1 = 2 .*, Segment_2 = 1 .*, lung = 1 .*airway\.segments"):
         load_surface(AirwayConfig(path=str(path)))
     assert_is_the_ball(path, tolerance=0.3, segments="Segment_1")
 
@@ -162,7 +141,7 @@ def write(path, data):
         (lambda folder: write(folder / "a.ply", POINTS), "only points"),
         (lambda folder: write(folder / "a.ply", HUGE_PLY), "the limit is 10,000,000"),
         (lambda folder: write(folder / "a.nrrd", HUGE_NRRD), "4 GB in all"),
-        (lambda folder: write(folder / "a.dcm", b""), "no known kind"),
+        (lambda folder: write(folder / "a.step", b""), "no known kind"),
         (lambda folder: write(folder / "a.nii.gz", b"junk"), "unreadable"),
         (lambda folder: mask(folder / "a.nii.gz", inside=0), "empty"),
         (lambda folder: mask(folder / "a.nii.gz", inside=-1000, outside=40), "like a CT"),

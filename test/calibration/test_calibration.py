@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from helpers import (
     command,
     errors_mm,
     in_millimetres,
+    messages_of,
     processed,
     rewritten,
     unregistered,
@@ -19,6 +21,7 @@ from helpers import (
 from endo_pose_nav.airway.scene import Scene
 from endo_pose_nav.calibration.board import Board
 from endo_pose_nav.calibration.check import check
+from endo_pose_nav.calibration.exchange import decided, readings
 from endo_pose_nav.calibration.hand_eye import calibrate_hand_eye
 from endo_pose_nav.calibration.history import Segment
 from endo_pose_nav.calibration.intrinsics import calibrate_camera
@@ -29,12 +32,13 @@ from endo_pose_nav.config.settings import Config
 from endo_pose_nav.config.sources import load_config
 from endo_pose_nav.geometry.camera import Camera
 from endo_pose_nav.geometry.orientation import ORIENTATIONS, Orientation
-from endo_pose_nav.geometry.poses import DEG, MM, exp, from_row, inverse, local_coordinates, rigid
+from endo_pose_nav.geometry.poses import DEG, MM, RAS_FROM_LPS, exp, from_row, inverse, local_coordinates, rigid
 from endo_pose_nav.io.bags import read_bag
 from endo_pose_nav.io.calibration import read_calibration
 from endo_pose_nav.io.footage import Footage
-from endo_pose_nav.io.itk import read_registration
+from endo_pose_nav.io.itk import ItkRegistration, read_registration
 from endo_pose_nav.io.landmarks import Landmarks, read_landmarks
+from endo_pose_nav.io.trajectories import read_tum
 from endo_pose_nav.pipeline.replay import replay
 from endo_pose_nav.simulation.board import BOARD, film_board
 from endo_pose_nav.simulation.trees import grow_airway
@@ -109,14 +113,67 @@ def test_landmarks_register_in_any_order_and_the_result_goes_through_itk(tmp_pat
     )
 
 
-def test_an_itk_transform_may_turn_about_a_centre_but_not_stretch(tmp_path):
+@pytest.mark.parametrize("name", ["a.tfm", "a.h5", "a.mat"])
+def test_an_itk_transform_may_turn_about_a_centre_but_not_stretch(tmp_path, capfd, name):
     euler = SimpleITK.Euler3DTransform((10, 20, 30), 0.1, 0.2, 0.3, (1, 2, 3))
-    SimpleITK.WriteTransform(euler, str(tmp_path / "a.tfm"))
+    SimpleITK.WriteTransform(euler, str(tmp_path / name))
     moved = np.array([euler.TransformPoint(point / MM) for point in POINTS]) * MM
-    assert placed(read_registration(tmp_path / "a.tfm")[0], moved) == pytest.approx(POINTS, abs=1e-9)
+    assert placed(read_registration(tmp_path / name)[0], moved) == pytest.approx(POINTS, abs=1e-9)
     SimpleITK.WriteTransform(SimpleITK.ScaleTransform(3, (1, 1, 1.1)), str(tmp_path / "a.tfm"))
     with pytest.raises(NavError, match="must be rigid"):
         read_registration(tmp_path / "a.tfm")
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:60])
+    with pytest.raises(NavError, match="no ITK transform"):
+        read_registration(tmp_path / name)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_without_a_bag_the_trackers_space_is_demanded_and_followed(tmp_path, config, scene):
+    as_slicer_saves = placed(RAS_FROM_LPS @ inverse(CT_FROM_TRACKER), POINTS)
+    files = [fcsv(tmp_path / n, x, "abcd", "LPS") for n, x in (("ct.fcsv", POINTS), ("t.fcsv", as_slicer_saves))]
+    words = "register", "--ct-points", files[0], "--tracker-points", files[1], "--out", tmp_path / "r.tfm"
+    assert "--tracker-space RAS" in command(*words).stderr
+    assert command(*words, "--tracker-space", "ras", "--airway", config.airway.path).returncode == 0
+    resampling = SimpleITK.ReadTransform(str(tmp_path / "r.tfm"))
+    assert resampling.TransformPoint(POINTS[1] / MM) == pytest.approx(as_slicer_saves[1] / MM)
+    assert command("register", "--tfm", tmp_path / "r.tfm", "--out", tmp_path / "r.yaml").returncode == 0
+    found = load_config(tmp_path / "r.yaml")
+    assert from_row(found.transforms.ct_from_tracker) == pytest.approx(CT_FROM_TRACKER, abs=1e-7)
+    assert found.transforms.airway_hash == scene.surface.hash
+
+
+@pytest.mark.parametrize("space", ["RAS", "LPS"])
+def test_with_a_bag_the_video_decides_the_trackers_space(short, scene, config, space):
+    with read_bag(short / "bag") as bag:
+        segment = (reader := SegmentReader(config)).widest(bag)
+    given = ItkRegistration(reader.ct_from_tracker @ (RAS_FROM_LPS if space == "RAS" else np.eye(4)))
+    guesses = readings(given, "", can_try_both=True)
+    found = register(scene, config, segment, list(guesses.values())).ct_from_tracker
+    assert decided(guesses, found).endswith(f"as {space}.")
+    true = read_tum(short / "truth.tum").poses[:, :3, 3].mean(axis=0)
+    assert placed(found, segment.poses[:, :3, 3]).mean(axis=0) == pytest.approx(true, abs=1.5 * MM)
+
+
+@pytest.mark.parametrize(("labels", "status"), [("abcde", 0), ("vwxyz", 3)])
+def test_a_point_that_was_never_placed_is_left_out_with_its_partner(tmp_path, labels, status):
+    points = np.vstack([[0.01, 0.02, 0.03], POINTS])
+    head = "# CoordinateSystem = LPS\n# columns = id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID\n"
+    rows = [
+        f"{n},{','.join(map(str, bool(n) * point / MM))},0,0,0,1,1,1,0,{label},,,{2 if n else status},0\n"
+        for n, (point, label) in enumerate(zip(points, "abcde", strict=True))
+    ]
+    (tmp_path / "ct.fcsv").write_text(head + "".join(rows))
+    ct = read_landmarks(tmp_path / "ct.fcsv")
+    fit = fit_landmarks(ct, Landmarks(tmp_path, list(labels), placed(inverse(CT_FROM_TRACKER), points)))
+    assert (fit.ct_from_tracker, len(fit.residuals)) == (pytest.approx(CT_FROM_TRACKER), 4)
+    with pytest.raises(NavError, match="0 placed points labelled 'a'"):
+        ct.one_in_mm("a")
+
+
+def test_a_registration_and_a_target_are_refused_with_another_airway(short, config, tmp_path):
+    for key, value in (("transforms.ct_from_tracker", [0, 0, 0, 0, 0, 0, 1]), ("guidance.target_mm", [0, 0, 0])):
+        with pytest.raises(NavError, match=f"{key} belongs to the airway with the hash 0123"):
+            replay(short / "bag", config.changed({key: value}).tied_to("0123"), tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -191,6 +248,20 @@ def test_a_good_rig_needs_no_change(recording, scene, config):
     found = findings(recording / "bag", scene, config)
     assert not [finding for finding in found.values() if finding.change]
     assert {"topic", "units", "tf", "path", "orientation", "video", "lag"} <= set(found)
+
+
+@pytest.mark.parametrize("comes", [True, False])
+def test_nothing_is_ok_about_a_missing_transform_and_a_late_one_is_not_missing(short, scene, config, tmp_path, comes):
+    static = [("/tf_static", each) for each in messages_of(short, "/tf_static")]
+
+    def late(topic, index, m):
+        return [(topic, m)] * (topic != "/tf_static") + (static if comes and topic == IMAGE and index == 9 else [])
+
+    with read_bag(rewritten(short, tmp_path / "bag", late)) as bag:
+        lines = [str(finding) for finding in takewhile(lambda f: f.subject != "path", check(bag, scene, config))]
+    assert [line[:13] for line in lines if "inputs" in line or "No transform" in line] == [
+        "ok     inputs" if comes else "CHANGE inputs"
+    ]
 
 
 def on_another_clock(topic, _, m):

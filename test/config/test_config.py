@@ -63,3 +63,17 @@ def test_mistakes_are_named(tmp_path, text, message):
     (tmp_path / "c.yaml").write_text(text)
     with pytest.raises(NavError, match=message):
         load_config(tmp_path / "c.yaml")
+
+
+def test_a_new_registration_or_target_is_not_tied_to_the_old_ones_airway(tmp_path):
+    old = load_config(None, ["transforms.ct_from_tracker=[0,0,0,0,0,0,1]", "guidance.target_mm=[1,2,3]"]).tied_to("12")
+    (path := tmp_path / "c.yaml").write_text(old.to_yaml())
+    assert load_config(path) == old.tied_to("34") == old
+    config = load_config(path, flags={"guidance.target_mm": [4, 5, 6]})
+    assert (config.transforms.airway_hash, config.guidance.airway_hash) == ("12", "")
+
+
+@pytest.mark.parametrize("setting", ["output.view_rate_hz=1e-12", "networks.timeout_s=1e300", "tracker.error_mm=1e200"])
+def test_values_that_no_timer_or_filter_can_take_are_refused(setting):
+    with pytest.raises(NavError, match="Bad setting"):
+        load_config(None, [setting])

@@ -33,3 +33,13 @@ def test_evos_figures_are_reproduced(shared, tmp_path):
     figures = evaluate(*files, tmp_path).figures["estimate"]
     measured = np.array([figures[f"ate_{name}_mm"] for name in ("rmse", "mean", "max")]) * MM
     assert measured == pytest.approx([0.020079, 0.018063, 0.043289], abs=5e-7)
+
+
+@pytest.mark.parametrize(
+    ("estimate", "truth", "named"), [(1, 1e3, "truth"), (1e3, 1, "estimate"), (1, 100, "truth"), (1e3, 1e3, "")]
+)
+def test_other_units_than_metres_are_named(short, tmp_path, estimate, truth, named):
+    for name, scale in (("estimate", estimate), ("truth", truth)):
+        np.savetxt(tmp_path / name, np.loadtxt(short / "truth.tum") * [1, scale, scale, scale, 1, 1, 1, 1])
+    with pytest.raises(NavError, match=f"{named} lie .* millimetres"):
+        evaluate(tmp_path / "estimate", tmp_path / "truth", tmp_path)

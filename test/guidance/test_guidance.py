@@ -170,6 +170,12 @@ def test_the_plan_ends_at_a_slicer_landmark(planned):
     rows = list(csv.DictReader((planned / "route.csv").read_text().splitlines()))
     assert [float(rows[-1][f"{axis}_mm"]) for axis in "xyz"] == pytest.approx([72, 30, -165], abs=2)
     assert (rows[0]["name"], rows[0]["fits"], rows[-1]["fits"]) == ("trachea", "1", "0")
+    stop, page = next(float(row["along_mm"]) for row in rows if row["fits"] == "0"), (planned / "plan.html").read_text()
+    forks = [
+        (float(along), "does not get here" in rest) for along, rest in re.findall(r"(?s)(\d+) mm: turn(.*?)</fig", page)
+    ]
+    assert [is_beyond for _, is_beyond in forks] == [along >= round(stop) for along, _ in forks]
+    assert re.findall(r"(?:does not fit from|stops in this branch,) (\d+) mm", page) == [f"{stop:.0f}"] * 2
     assert "<b>.ply" not in (planned / "plan.html").read_text()
 
 

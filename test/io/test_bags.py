@@ -2,14 +2,24 @@
 
 import shutil
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
+import mcap.writer
 import pytest
-from rosbags import rosbag2
+import yaml
+from helpers import IMAGE
+from rosbags import rosbag1, rosbag2
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
-from endo_pose_nav.io.bags import read_bag
+from endo_pose_nav.config.settings import Config
+from endo_pose_nav.io.bag_writer import BagWriter
+from endo_pose_nav.io.bags import Record, read_bag
 from endo_pose_nav.io.compression import zstd
 from endo_pose_nav.io.message_types import standard_types
+from endo_pose_nav.io.messages import TF
+from endo_pose_nav.io.topics import input_topics
 from endo_pose_nav.support.errors import NavError
 
 MCAP, SQLITE = rosbag2.StoragePlugin.MCAP, rosbag2.StoragePlugin.SQLITE3
@@ -115,3 +125,73 @@ def test_what_is_no_bag_is_named(tmp_path, name):
     (tmp_path / name).write_bytes(b"#ROSBAG V2.0\n" * 99)
     with pytest.raises(NavError, match=f"{name} is unreadable"):
         records_of(tmp_path / name)
+
+
+def as_ros1(records, path):
+    """With tf's older type, and topics without their slash, as ROS 1's drivers may have them."""
+    old, new, connections = get_typestore(Stores.ROS1_NOETIC), standard_types(), {}
+    old.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", "tf/msg/tfMessage"))
+    with rosbag1.Writer(path) as writer:
+        for topic, kind, received, data in records:
+            if topic not in connections:
+                own = "tf/msg/tfMessage" if kind == TF else kind
+                connections[topic] = writer.add_connection(topic.lstrip("/"), own, typestore=old)
+            writer.write(connections[topic], round(received * 1e9), new.cdr_to_ros1(data, kind))
+    return path
+
+
+def test_a_ros_1_bag_gives_the_same(records, tmp_path):
+    assert records_of(as_ros1(records, tmp_path / "case.bag")) == records_of(tmp_path) == records
+
+
+@pytest.mark.parametrize("options", [{}, {"use_chunking": False}, {"use_statistics": False}])
+def test_channels_of_other_encodings_do_no_harm(records, tmp_path, caplog, options):
+    with (tmp_path / "a.mcap").open("wb") as file:
+        writer, channels = mcap.writer.Writer(file, **options), {}
+        writer.start(profile="")
+        for encoding, schema in (("json", "jsonschema"), ("protobuf", "protobuf"), ("x", "")):
+            key = writer.register_schema("sensor_msgs/msg/Image", schema, b"\xff") if schema else 0
+            writer.add_message(
+                writer.register_channel(f"/{encoding}", encoding, key, {"offered_qos_profiles": "?"}), 1, b"{}", 1
+            )
+        for topic, kind, received, data in records:
+            if topic not in channels:
+                channels[topic] = writer.register_channel(topic, "cdr", writer.register_schema(kind, "unknown", b""))
+            writer.add_message(channels[topic], round(received * 1e9), data, 0)
+        writer.finish()
+    assert records_of(tmp_path)[3:] == records
+    with read_bag(tmp_path) as bag:
+        assert (input_topics(bag, Config())["image"], caplog.text) == (IMAGE, "")
+
+
+def test_a_part_that_cannot_be_unpacked_or_found_is_an_error_and_no_shorter_bag(records, config, tmp_path):
+    (folder := tmp_path / "case").mkdir()
+    for n, part in enumerate((records[:60], records[60:])):
+        written(part, tmp_path / str(n), MCAP, "FILE").rename(folder / f"case_{n}.mcap.zstd")
+    code = (
+        "import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (10**6,) * 2); from endo_pose_nav.cli.main import *; main()"
+    )
+    words = [sys.executable, "-c", code, "replay", folder, "--airway", config.airway.path, "--out", tmp_path / "out"]
+    done = subprocess.run(words, capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stderr.count("\n"), "case_1.mcap.zstd" in done.stderr) == (1, 1, True)
+    assert "TMPDIR" in done.stderr
+    listed = [f"case_{n}.mcap.zstd" for n in range(3)]
+    (folder / "metadata.yaml").write_text(yaml.dump({"rosbag2_bagfile_information": {"relative_file_paths": listed}}))
+    with pytest.raises(NavError, match=r"case_2\.mcap\.zstd does not exist"):
+        records_of(folder)
+
+
+def test_our_bags_have_the_metadata_that_humble_parses(short):
+    metadata = yaml.safe_load((short / "bag" / "metadata.yaml").read_text())["rosbag2_bagfile_information"]
+    assert metadata["version"] == 8
+    for topic in metadata["topics_with_message_count"]:  # a string of YAML, with numbers for the policies
+        assert yaml.safe_load(topic["topic_metadata"]["offered_qos_profiles"])[0]["reliability"] == 1
+
+
+def test_a_flushed_bag_is_whole_before_it_is_closed(records, tmp_path):
+    with closing(BagWriter(tmp_path / "bag")) as writer:
+        for record in records[:20]:
+            writer.write_record(Record(*record))
+        writer.flush(), writer.flush()
+        assert records_of(tmp_path / "bag") == records[:20]
+    assert records_of(tmp_path / "bag") == records[:20]

@@ -1,101 +1,19 @@
 from pathlib import Path
-from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import pytest
+import yaml
 from helpers import INFO, messages_of
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
+from endo_pose_nav.config.settings import build_config
 from endo_pose_nav.geometry.camera import Camera
 from endo_pose_nav.io.bag_writer import BagWriter
-from endo_pose_nav.io.calibration import read_calibration
-from endo_pose_nav.io.images import Decoder, image_fields, to_jpeg
+from endo_pose_nav.io.calibration import calibration_text, configured_camera, read_calibration
 from endo_pose_nav.io.messages import camera_of
 from endo_pose_nav.io.trajectories import read_tum
-from endo_pose_nav.support.errors import BadMessageError, NavError
-from endo_pose_nav.support.outputs import staged
-
-RGB = np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8)
-
-
-def message(encoding, pixels, padding=0):
-    rows = np.pad(np.ascontiguousarray(pixels).view(np.uint8).reshape(len(pixels), -1), ((0, 0), (0, padding)))
-    size = {"height": len(pixels), "width": pixels.shape[1], "step": rows.shape[1]}
-    return SimpleNamespace(encoding=encoding, is_bigendian=pixels.dtype.byteorder == ">", data=rows.ravel(), **size)
-
-
-@pytest.mark.parametrize("padding", [0, 3])
-@pytest.mark.parametrize(
-    ("encoding", "pixels"),
-    [
-        ("rgb8", RGB),
-        ("bgr8", RGB[..., ::-1]),
-        ("rgba8", RGB[..., [0, 1, 2, 0]]),
-        ("bgra8", RGB[..., [2, 1, 0, 0]]),
-        ("rgb16", (RGB.astype(int) * 257 - (RGB > 0) * 100).astype("<u2")),
-        ("rgb16", (RGB.astype(int) * 257 - (RGB > 0) * 100).astype(">u2")),
-    ],
-)
-def test_raw_encodings(encoding, pixels, padding):
-    assert (Decoder().decode(message(encoding, pixels, padding)) == RGB).all()
-
-
-@pytest.mark.parametrize("pattern", ["rggb", "bggr", "gbrg", "grbg"])
-def test_bayer_patterns(pattern):
-    colour = {"r": 200, "g": 100, "b": 30}
-    mosaic = np.tile(np.array([colour[c] for c in pattern], np.uint8).reshape(2, 2), (4, 4))
-    assert (Decoder().decode(message(f"bayer_{pattern}8", mosaic)) == [200, 100, 30]).all()
-
-
-@pytest.mark.parametrize("side", [7000, 60000])
-def test_an_image_past_the_limit_is_refused_from_its_header(side):
-    jpeg = bytearray(to_jpeg(RGB))
-    at = jpeg.index(b"\xff\xc0") + 5
-    jpeg[at : at + 4] = side.to_bytes(2, "big") * 2
-    with pytest.raises(BadMessageError, match="over the limit"):
-        Decoder().decode(SimpleNamespace(format="jpeg", data=jpeg))
-
-
-def test_bad_images_are_named():
-    cut = message("rgb8", RGB)
-    cut.data = cut.data[:-1]
-    jpeg = to_jpeg(cv2.resize(RGB, (200, 200)))
-    for bad, text in [
-        (cut, "143 bytes"),
-        (message("nv24", RGB), "'nv24' is unknown"),
-        (SimpleNamespace(format="jpeg", data=b""), "0 bytes"),
-        (SimpleNamespace(format="jpeg", data=jpeg[: len(jpeg) // 2]), "no whole JPEG"),
-    ]:
-        with pytest.raises(BadMessageError, match=text):
-            Decoder().decode(bad)
-
-
-@pytest.fixture
-def bridge():
-    bridge = pytest.importorskip("cv_bridge").CvBridge()
-    try:
-        bridge.cv2_to_imgmsg(RGB, "rgb8")
-    except KeyError:
-        pytest.skip("this cv_bridge does not work with this OpenCV")
-    return bridge
-
-
-@pytest.mark.parametrize(
-    ("encoding", "channels"),
-    [("rgb8", 3), ("bgr8", 3), ("rgba8", 4), ("bgra8", 4), ("mono8", 1), ("bayer_rggb8", 1), ("yuv422", 2)],
-)
-def test_images_read_agree_with_cv_bridge(bridge, encoding, channels):
-    image = bridge.cv2_to_imgmsg(RGB[..., [0, 1, 2, 0][:channels]].squeeze().copy(), encoding)
-    assert (Decoder().decode(image) == bridge.imgmsg_to_cv2(image, "rgb8")).all()
-
-
-def test_images_written_agree_with_cv_bridge(bridge):
-    for pixels, encoding in ((RGB, "rgb8"), (RGB[..., 0].astype(np.float32), "32FC1")):
-        theirs, ours = bridge.cv2_to_imgmsg(pixels, encoding), image_fields(pixels)
-        assert ours == {name: getattr(theirs, name) for name in ours}
-    compressed = bridge.cv2_to_compressed_imgmsg(RGB, "png")
-    assert (Decoder().decode(compressed) == bridge.compressed_imgmsg_to_cv2(compressed)[..., ::-1]).all()
+from endo_pose_nav.support.errors import NavError
 
 
 def test_binning_and_a_region_shrink_the_camera(short):
@@ -128,6 +46,65 @@ def test_calibration_files(tmp_path):
         read_calibration(path)
 
 
+LENS = Camera(640, 480, 300, 301, 320, 240, "plumb_bob", (-0.1, 0.01, 0.001, 0.002, 0))
+KALIBR = """cam0:
+  camera_model: pinhole
+  intrinsics: [300, 301, 320, 240]
+  distortion_model: radtan
+  distortion_coeffs: [-0.1, 1e-2, 0.001, 0.002]
+  resolution: [640, 480]
+  rostopic: /endoscope/image_raw
+"""
+
+
+def by_opencv(path, matrix=LENS.matrix, names=("camera_matrix", "distortion_coefficients")):
+    storage = cv2.FileStorage(str(path), cv2.FILE_STORAGE_WRITE)
+    for name, value in zip(
+        ("image_width", "image_height", *names), (640, 480, matrix, np.array(LENS.distortion)), strict=True
+    ):
+        storage.write(name, value)
+    storage.release()
+    return path
+
+
+@pytest.mark.parametrize("name", ["a.xml", "a.yml", "a.json"])
+def test_what_opencv_writes(tmp_path, name):
+    assert read_calibration(by_opencv(tmp_path / name)) == LENS
+    assert read_calibration(by_opencv(tmp_path / name, names=("cameraMatrix", "dist_coeffs"))) == LENS
+    with pytest.raises(NavError, match="MATLAB's transposed layout"):
+        read_calibration(by_opencv(tmp_path / name, LENS.matrix.T.copy()))
+
+
+def test_what_kalibr_writes(tmp_path):
+    (path := tmp_path / "camchain.yaml").write_text(KALIBR)
+    assert read_calibration(path) == LENS
+    path.write_text(KALIBR.replace("radtan", "equidistant"))
+    assert (read_calibration(path).model, read_calibration(path).distortion) == ("equidistant", LENS.distortion[:4])
+    path.write_text(KALIBR.replace("endoscope", "room").replace("300", "900") + KALIBR.replace("cam0", "cam1"))
+    assert configured_camera(build_config({"camera.calibration_file": str(path)})) == LENS
+    with pytest.raises(NavError, match="cameras for /endoscope/image_raw, /room/image_raw"):
+        read_calibration(path, "/other")
+    path.write_text(KALIBR.replace("pinhole", "omni"))
+    with pytest.raises(NavError, match="omni-radtan is unknown"):
+        read_calibration(path)
+
+
+@pytest.mark.parametrize(
+    ("settings", "focal"),
+    [
+        ({"topics.image": "/scope/image_rect_color"}, 250),
+        ({"camera.rectified": "true"}, 250),
+        ({"topics.image": "/scope/image_rect", "camera.rectified": False}, 300),
+        ({"topics.image": "/direct/colour_corrected"}, 300),
+    ],
+)
+def test_rectified_video_takes_the_projection_and_no_distortion(settings, focal):
+    tree = yaml.safe_load(calibration_text(LENS, ""))
+    tree["projection_matrix"]["data"][0] = 250
+    camera = configured_camera(build_config(settings | {"camera.calibration": yaml.dump(tree)}))
+    assert (camera.fx, any(camera.distortion)) == (focal, focal == 300)
+
+
 def test_trajectories_as_people_save_them(tmp_path):
     path = tmp_path / "t.tum"
     path.write_bytes(b"\xef\xbb\xbf# note\r\n2,4,5,6,0,0,0,1\r\n\r\n1\t1 2  3 0 0 0 1 # first\r\n")
@@ -156,19 +133,3 @@ def test_the_status_message_is_the_one_in_users_bags(message, digest):
 def test_a_bag_is_never_overwritten(short):
     with pytest.raises(NavError, match="never overwritten"):
         BagWriter(short / "bag")
-
-
-def test_results_are_replaced_whole_or_not_at_all(tmp_path):
-    def write(fail):
-        with staged(tmp_path) as folder:
-            (folder / "result").write_text("new")
-            if fail:
-                raise KeyboardInterrupt
-
-    (tmp_path / "result").write_text("old")
-    (tmp_path / "notes").write_text("mine")
-    with pytest.raises(KeyboardInterrupt):
-        write(fail=True)
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"result": "old", "notes": "mine"}
-    write(fail=False)
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"result": "new", "notes": "mine"}

@@ -103,6 +103,7 @@ class Robot:
         self._scope, self._scene, self._camera = Scope(camera, random_appearance(rng), rng), scene, camera
         self._tracker_from_ct = rigid(exp([0.4, 1, -2]), [0.1, 0, 0.2])
         believed = rigid(np.eye(3), np.array([3, -2, 4]) * MM) @ inverse(self._tracker_from_ct)
+        self.registration = believed
         links = [("ct", "em_tracker", believed), ("em_sensor", "endoscope_optical", np.eye(4))]
         static = node.create_publisher(TFMessage, "/tf_static", topics.STATIC_TF)
         static.publish(

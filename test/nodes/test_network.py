@@ -9,9 +9,6 @@ pytest.importorskip("endo_pose_nav.msg")
 
 import two_hosts
 
-from endo_pose_nav.nodes.common.isolation import this_host_only
-from endo_pose_nav.support.errors import NavError
-
 HERE = ["early", "late", "ours", "ours too"]
 needs_two_hosts = pytest.mark.skipif(
     not two_hosts.are_possible(), reason="it takes iproute2, and the right to make network namespaces"
@@ -34,9 +31,3 @@ def test_host_hears_this_hosts_drivers_and_no_other_host_hears_it(middleware):
 @needs_two_hosts
 def test_the_inference_node_may_be_on_another_host(short, config):
     assert two_hosts.trial("remote_inference", short / "bag", config.airway.path) == ["daapnet", "depth", "shading"]
-
-
-def test_host_is_refused_under_a_middleware_that_cannot_be_confined(monkeypatch):
-    monkeypatch.setenv("RMW_IMPLEMENTATION", "rmw_zenoh_cpp")
-    with pytest.raises(NavError, match=r"cannot confine rmw_zenoh_cpp.*network:=lan"):
-        this_host_only()

@@ -11,6 +11,7 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
+import yaml
 
 # ruff: noqa: E402
 rclpy = pytest.importorskip("rclpy")
@@ -20,16 +21,19 @@ from geometry_msgs.msg import Point, PointStamped, PoseStamped, PoseWithCovarian
 from helpers import IMAGE, INFO, POSE, command, errors_mm, frames, messages_of, rewritten, unregistered
 from live import Graph, Robot
 from nav_msgs.msg import Path
+from rigs import in_an_array
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
+from std_msgs.msg import String
 from std_srvs.srv import Trigger
 from tf2_msgs.msg import TFMessage
 from visualization_msgs.msg import MarkerArray
 
 from endo_pose_nav.airway.loading import save_surface
 from endo_pose_nav.geometry.frames import FrameTree
-from endo_pose_nav.geometry.poses import MM
+from endo_pose_nav.geometry.poses import MM, to_row
 from endo_pose_nav.io.bags import read_bag
 from endo_pose_nav.io.messages import camera_of, pose_of, stamp_of
+from endo_pose_nav.io.recorded import SETTINGS, recorded_settings
 from endo_pose_nav.io.trajectories import read_tum
 from endo_pose_nav.msg import Guidance, NavigationStatus
 from endo_pose_nav.nodes.common import conversions, topics
@@ -67,6 +71,8 @@ def test_outputs_follow_the_contract_and_a_recording_plays_again(graph, short, c
     def with_nans(topic, index, message):
         if topic == POSE and index == 60:
             message.pose.position.z = np.nan
+        if topic == IMAGE:
+            message.header.stamp.nanosec += 77  # which no float of today's seconds holds
         return [(topic, message)]
 
     tfs, poses = graph.listen(TFMessage, "/tf"), graph.listen(PoseWithCovarianceStamped, topics.POSE)
@@ -110,6 +116,8 @@ def test_outputs_follow_the_contract_and_a_recording_plays_again(graph, short, c
     assert (seen[-1].encoding, seen[-1].width, masks[-1].encoding) == ("32FC1", infos[-1].width, "rgb8")
     own, virtual = (np.frombuffer(m.data, np.float32) for m in (seen[-1], depths[-1]))
     assert np.nanmedian(own / virtual) == pytest.approx(1, abs=0.25)
+    filmed = {(m.header.stamp.sec, m.header.stamp.nanosec) for m in messages_of(tmp_path, IMAGE)}
+    assert {(m.header.stamp.sec, m.header.stamp.nanosec) for m in pairs + seen + masks} <= filmed
     assert len(markers[0].markers[0].points) > 30_000
     assert len(paths[-1].poses) > 2
     assert "nan" in graph.report()["tracker skipped"]
@@ -134,8 +142,15 @@ def test_outputs_follow_the_contract_and_a_recording_plays_again(graph, short, c
 
 
 def test_a_new_patient_needs_no_relaunch(graph, config, scene, tmp_path):
-    graph.start(programs(config), "localizer")
-    graph.until(lambda: graph.statuses)
+    def registration():
+        transforms = yaml.safe_load(announced[-1].data)["transforms"]
+        return transforms["ct_from_tracker"], transforms["airway_hash"]
+
+    row, announced = [0.1, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0], graph.listen(String, SETTINGS, topics.LATCHED)
+    graph.start(programs(config.changed({"transforms.ct_from_tracker": row})), "localizer")
+    graph.until(lambda: graph.statuses and announced)
+    assert registration() == (row, scene.surface.hash)
+    assert "network:=lan" in graph.statuses[-1].reason
     assert (graph.statuses[-1].state, graph.statuses[-1].airway_hash) == (LOST, scene.surface.hash)
     assert re.match(f"no_tracker: .*{POSE}", graph.statuses[-1].reason)
     assert not graph.transition("configure")  # as a lifecycle manager would ask of a node that started by itself
@@ -152,6 +167,33 @@ def test_a_new_patient_needs_no_relaunch(graph, config, scene, tmp_path):
     assert graph.transition("activate")
     graph.until(lambda: graph.statuses[-1].airway_hash != scene.surface.hash)
     assert graph.statuses[-1].relocalizations > count
+    graph.until(lambda: registration() == ([], ""))
+
+
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGHUP])
+def test_the_recorder_loses_nothing_that_is_a_second_old(graph, short, config, tmp_path, ending):
+    stack = programs(config.changed({"tracker.lag_s": 0.125}), record=str(tmp_path / "bag"))
+    recorder = graph.start(stack, "record")["record"]
+    video = graph.node.create_publisher(CompressedImage, IMAGE, topics.LOSSLESS)
+    graph.until(video.get_subscription_count)
+    graph.until(lambda: IMAGE in graph.report("record")["topics"])
+    for _ in range(20):
+        video.publish(CompressedImage(format="jpeg", data=bytes(99)))
+    assert video.wait_for_all_acked()
+    time.sleep(1)
+    recorder.send_signal(ending)
+    assert recorder.wait(30) == (0 if ending == signal.SIGHUP else -ending)
+    with read_bag(tmp_path / "bag") as bag:
+        assert (bag.count([IMAGE]), recorded_settings(bag, {})["tracker.lag_s"]) == (20, 0.125)
+
+
+def test_a_bag_loops_and_its_rigid_array_needs_no_drivers_types(graph, short, tmp_path):
+    bag = rewritten(short, tmp_path / "bag", in_an_array("em_tracker"))
+    samples, expected = graph.listen(PoseStamped, POSE), messages_of(short, POSE)[0]
+    graph.start([Program("play", {"bag": str(bag), "rate": 20.0, "loop": True}, True)])
+    graph.until(lambda: sum(stamp_of(sample) == stamp_of(expected) for sample in samples) >= 3)
+    first = next(sample for sample in samples if stamp_of(sample) == stamp_of(expected))
+    assert (first.header.frame_id, pose_of(first)) == ("em_tracker", pytest.approx(pose_of(expected)))
 
 
 @pytest.mark.parametrize(
@@ -164,7 +206,7 @@ def test_a_node_that_cannot_start_says_why_in_one_line(graph, parameter, message
     assert (done.returncode, len(lines), message in lines[0]) == (1, 1, True)
 
 
-def test_the_example_controller_reaches_its_target_and_stops_when_in_doubt(graph, recording, config, scene):
+def test_the_example_controller_reaches_its_target_and_stops_when_in_doubt(graph, recording, config, scene, tmp_path):
     truth = read_tum(recording / "truth.tum").poses
     start, target = truth[0], truth[np.linalg.norm(truth[:, :3, 3] - truth[0, :3, 3], axis=1) < 12 * MM][-1, :3, 3]
     robot = Robot(graph, scene, camera_of(messages_of(recording, INFO)[0]), start)
@@ -188,6 +230,21 @@ def test_the_example_controller_reaches_its_target_and_stops_when_in_doubt(graph
     count, robot.blind = graph.statuses[-1].relocalizations, True
     assert graph.call(Trigger, topics.RESET).success
     graph.until(lambda: graph.statuses[-1].relocalizations > count and graph.statuses[-1].error_bound_mm > 20)
+
+    # The next patient: the registration that is latched on tf, and the controller's target, were the last one's.
+    robot.blind, robot.pose = False, start.copy()
+    assert graph.transition("deactivate")
+    save_surface(scene.surface.widened(0.05 * MM), tmp_path / "next.ply")
+    assert graph.set_parameter("airway.path", str(tmp_path / "next.ply"))
+    assert graph.transition("activate")
+    graph.until(lambda: "an earlier airway" in graph.statuses[-1].reason)
+    assert graph.transition("deactivate")
+    assert graph.set_parameter("transforms.ct_from_tracker", to_row(robot.registration).tolist())
+    assert graph.transition("activate")
+    graph.following(graph.statuses, 20, lambda status: status.state == TRACKING)
+    assert robot.is_held
+    assert graph.set_parameter("target_mm", (target / MM).tolist(), "example_controller")
+    graph.until(lambda: np.any(robot.velocity))
 
 
 def test_the_pose_outlives_an_inference_node_that_hangs_or_dies(graph, recording, config, scene):
@@ -307,6 +364,12 @@ def test_guidance_follows_a_click_and_its_mark_goes_when_in_doubt(graph, recordi
         graph.following(guidance, 8)
         assert not any(map(marked, overlays[count:]))
         setattr(robot, fault, False)
+
+    assert not graph.set_parameter("guidance.target_mm", [900.0, 0.0, 0.0], "renderer")
+    assert not graph.set_parameter("output.view_rate_hz", 1e-12, "renderer")
+    clicks.publish(PointStamped(header=conversions.header(0, "ct"), point=Point(x=0.9)))
+    assert {(m.has_route, m.target.x) for m in graph.following(guidance, 15)} == {(True, guidance[-1].target.x)}
+    assert guidance[-1].target.x == pytest.approx(x)
 
     assert graph.transition("deactivate", "renderer")
     save_surface(scene.surface.widened(0.2 * MM), tmp_path / "next.ply")

@@ -15,10 +15,12 @@ from helpers import (
     POSE,
     codes,
     command,
+    contents,
     errors_mm,
     frames,
     in_millimetres,
     messages_of,
+    old_result,
     rewritten,
 )
 
@@ -197,16 +199,15 @@ def uncalibrated(topic, _, m):
     ],
 )
 def test_what_is_missing_is_named_and_the_old_result_stays(replay_edited, tmp_path, edit, message):
-    (tmp_path / "out").mkdir()
-    (tmp_path / "out" / "refined.tum").write_text("old")
+    old_result(tmp_path / "out")
     with pytest.raises(NavError, match=message):
         replay_edited(edit)
-    assert {path.name: path.read_text() for path in (tmp_path / "out").iterdir()} == {"refined.tum": "old"}
+    assert contents(tmp_path / "out") == {"refined.tum": "old"}
 
 
 def test_a_new_result_is_not_mixed_with_an_old_one_and_spares_the_users_files(short, config, tmp_path):
     (tmp_path / "config.yaml").write_text("# mine")
-    with pytest.raises(NavError, match="no result of ours"):
+    with pytest.raises(NavError, match="did not write"):
         replay(short / "bag", config, tmp_path)
     (tmp_path / "config.yaml").rename(tmp_path / "mine.yaml")
     replay(short / "bag", config, tmp_path)
@@ -217,25 +218,25 @@ def test_a_new_result_is_not_mixed_with_an_old_one_and_spares_the_users_files(sh
 
 
 def test_a_full_disk_is_one_line_and_the_old_result_stays(short, config, clean, tmp_path):
-    (tmp_path / "refined.tum").write_text("old")
+    old_result(tmp_path)
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000))"
     words = ["replay", short / "bag", "--airway", config.airway.path, "--out", tmp_path]
     code = f"{limit}; from endo_pose_nav.cli.main import main; main()"
     done = subprocess.run([sys.executable, "-c", code, *words], capture_output=True, text=True, check=False)
     assert (done.returncode, len(done.stderr.splitlines())) == (1, 1)
     assert str(tmp_path) in done.stderr
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"refined.tum": "old"}
+    assert contents(tmp_path) == {"refined.tum": "old"}
 
 
 def test_ctrl_c_leaves_the_old_result_and_no_traceback(recording, config, clean, tmp_path):
-    (tmp_path / "refined.tum").write_text("old")
+    old_result(tmp_path)
     words = ["endo_pose_nav.cli.main", "replay", recording / "bag", "--airway", config.airway.path, "--out", tmp_path]
     with subprocess.Popen([sys.executable, "-m", *words], stderr=subprocess.PIPE, text=True) as process:
-        while not any(tmp_path.glob(".unfinished*/new/frames.csv")) and process.poll() is None:
+        while not any(tmp_path.glob(".unfinished*/frames.csv")) and process.poll() is None:
             time.sleep(0.02)
         process.send_signal(signal.SIGINT)
         assert (process.stderr.read().strip(), process.wait() in (130, -signal.SIGINT)) == ("", True)
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"refined.tum": "old"}
+    assert contents(tmp_path) == {"refined.tum": "old"}
 
 
 def test_names_in_a_bag_stay_text_in_the_report_and_the_table(replay_edited):

@@ -75,7 +75,9 @@ def test_other_rigs_give_the_same(edited, clean, short, name):
     assert len(estimates) == 60
     assert apart_mm(usable, clean) < tolerance
     assert tracked_rightly(usable, short) > 0.9 * len(usable)
-    assert bool(feed.skipped) == (name in ("bad poses", "CameraInfo late", "a reference that gets lost"))
+    assert bool(feed.skipped) == (
+        name.startswith(("bad poses", "CameraInfo late", "a reference that gets", "RigidArray"))
+    )
 
 
 def test_bad_poses_are_counted_with_one_warning(edited, caplog):

@@ -11,7 +11,6 @@ from endo_pose_nav.simulation.appearance import random_appearance
 from endo_pose_nav.simulation.motion import Drive
 from endo_pose_nav.simulation.procedure import Procedure, simulate
 from endo_pose_nav.simulation.routes import tour
-from endo_pose_nav.support.errors import NavError
 
 
 def test_the_scope_moves_smoothly_inside_the_lumen(recording, scene):
@@ -58,9 +57,3 @@ def test_looks_range_from_red_to_blue_and_from_tissue_to_silicone():
     assert min(warmth) < 0 < 2 < max(warmth)
     assert {look.field for look in looks} == {"round", "octagon", "full"}
     assert 0.1 < np.mean([look.vessels == 0 for look in looks]) < 0.3
-
-
-def test_a_real_recording_is_never_replaced(tmp_path):
-    (tmp_path / "bag").mkdir()
-    with pytest.raises(NavError, match="did not write"):
-        simulate(Procedure(), tmp_path)

@@ -54,15 +54,6 @@ def transform_message(stamp: float, parent: str, child: str, parent_from_child: 
     return refilled(link, time_near(stamp), parent_from_child)
 
 
-def link_of(body: Any, child: str) -> TransformStamped:
-    """A bag's PoseStamped as a link for tf, with its numbers as they are."""
-    link, p, q = TransformStamped(child_frame_id=child), body.pose.position, body.pose.orientation
-    link.header = Header(stamp=time_near(messages.stamp_of(body), body), frame_id=body.header.frame_id)
-    link.transform.translation = Vector3(x=p.x, y=p.y, z=p.z)
-    link.transform.rotation = Quaternion(x=q.x, y=q.y, z=q.z, w=q.w)
-    return link
-
-
 def refilled(link: TransformStamped, stamp: Time, parent_from_child: Array) -> TransformStamped:
     """The same link with other numbers, which is several times quicker than a new one."""
     link.header.stamp, v, q = stamp, link.transform.translation, link.transform.rotation

@@ -8,7 +8,6 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import psutil
-from rclpy.utilities import get_rmw_implementation_identifier
 
 from endo_pose_nav.nodes.common.programs import PROFILE_VARIABLES, shared_file
 from endo_pose_nav.support.errors import NavError
@@ -113,7 +112,11 @@ def _is_confined() -> bool:
 
 def _middleware() -> str:
     """ROS is asked only for its default, since it ends the process if the one that is named is not installed."""
-    return os.environ.get("RMW_IMPLEMENTATION") or str(get_rmw_implementation_identifier())
+    if named := os.environ.get("RMW_IMPLEMENTATION"):
+        return named
+    from rclpy.utilities import get_rmw_implementation_identifier
+
+    return str(get_rmw_implementation_identifier())
 
 
 def _claim_spare(claim: socket.socket) -> int:

@@ -56,7 +56,7 @@ class Settings:
             reason = self.judge(self.config(changes), values)
         except NavError as error:
             return SetParametersResult(successful=False, reason=one_line(error))
-        self.fresh |= values.keys()
+        self.fresh.update(values)
         return SetParametersResult(successful=True, reason=reason)
 
 
