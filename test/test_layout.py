@@ -57,3 +57,7 @@ def test_only_the_nodes_and_what_lies_above_them_need_ros(graph):
         return name in ROS or name.endswith(("_msgs", "_srvs", "_interfaces"))
 
     assert {part for part in OURS if any(map(is_ros, reached(graph, part)))} == {"nodes", "harness", "cli"}
+
+
+def test_every_loop_is_compiled_through_the_one_module_that_copes_without_a_cache(graph):
+    assert {part for part, names in graph.items() if "numba" in names} == {"support"}

@@ -31,12 +31,15 @@ def _point_or_nothing(row: list[float]) -> list[float]:
     return row
 
 
-def _as_listed(value: Any) -> Any:
-    """YAML and ROS make a number of `16`, and a list of `[1, 2]`."""
+def _as_text(value: Any) -> Any:
+    """YAML and ROS make a number of `16`, a list of `[1, 2]`, and None of nothing."""
+    if value is None:
+        return ""
     return ",".join(map(str, value)) if isinstance(value, list) else str(value) if type(value) is int else value
 
 
 _PoseRow = Annotated[list[float], AfterValidator(_pose_row)]
+_Text = Annotated[str, BeforeValidator(_as_text)]
 _Prefix = Annotated[str, AfterValidator(lambda name: name.lstrip("/"))]  # tf2 drops a leading slash too
 _Name = Annotated[_Prefix, Field(min_length=1)]
 _Topic = Annotated[str, Field(pattern=r"^/?[A-Za-z_][A-Za-z0-9_]*(/[A-Za-z_][A-Za-z0-9_]*)*$")]
@@ -56,7 +59,7 @@ class AirwayConfig(Group):
     path: str = ""
     units: Literal["mm", "m"] = "mm"
     space: Literal["auto", "LPS", "RAS"] = "auto"
-    segments: Annotated[str, BeforeValidator(_as_listed)] = ""
+    segments: _Text = ""
     wall_offset_mm: Annotated[float, Field(ge=-1, le=1)] = 0.25
 
     def file(self) -> Path:
@@ -117,7 +120,7 @@ class TransformsConfig(Group):
 
     ct_from_tracker: _PoseRow | None = None
     sensor_from_camera: _PoseRow | None = None
-    airway_hash: str = ""
+    airway_hash: _Text = ""
 
     @property
     def rows(self) -> dict[str, list[float] | None]:
@@ -175,7 +178,7 @@ class GuidanceConfig(Group):
     """The target, and the scope that is to reach it."""
 
     target_mm: Annotated[list[float], AfterValidator(_point_or_nothing)] | None = None
-    airway_hash: str = ""
+    airway_hash: _Text = ""
     scope_diameter_mm: Annotated[float, Field(gt=0, le=20)] = 3.5
     lookahead_mm: Annotated[float, Field(ge=2, le=50)] = 10.0
     camera_from_channel: _PoseRow | None = None

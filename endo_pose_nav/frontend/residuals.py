@@ -7,12 +7,11 @@ the pose.
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from endo_pose_nav.airway.renderer import DIFFUSE
 from endo_pose_nav.geometry.poses import Array
-from endo_pose_nav.support.jit import loop
+from endo_pose_nav.support.jit import inlined, loop
 
 WALL, LIGHT, VALUE = 6, 7, 14
 COLUMNS = 16  # one spare, for whole SIMD vectors
@@ -69,7 +68,7 @@ def normal_equations(
     return information, vectors, misfits
 
 
-@numba.njit(cache=True, inline="always")
+@inlined
 def log_terms(ranges: Array, normals: Array, rays: Array, i: int, setback: float) -> tuple[np.float32, np.float32]:
     """The logarithms of one ray's range and of its angle's term, in which the model is linear."""
     cosine = normals[i, 0] * rays[i, 0] + normals[i, 1] * rays[i, 1] + normals[i, 2] * rays[i, 2]
@@ -120,7 +119,7 @@ def _cells(
     return cells
 
 
-@numba.njit(cache=True, inline="always")
+@inlined
 def _slope(model: Array, ranges: Array, before: int, here: int, after: int, near: int) -> tuple[float, int]:
     """The model's change per cell, and the cell that occludes the others if one does."""
     before, after = before if before >= 0 else here, after if after >= 0 else here

@@ -46,6 +46,7 @@ class Bag:
         self._counts = sum((part.counts for part in parts), Counter())
         self.kinds = {channel.topic: channel.kind for channel in self._counts}  # by topic
         self._said = {""}
+        self._firsts: dict[str, Record | None] = {}
 
     def count(self, topics: Collection[str]) -> int:
         """How many messages those topics hold."""
@@ -62,6 +63,12 @@ class Bag:
                 raise
             except Exception as error:  # a damaged file fails in the decompressor, in SQLite or in the parser
                 self.warn(f"A file of {self.path} is damaged, and is read only up to there: {one_line(error)}")
+
+    def first(self, topic: str) -> Record | None:
+        """The topic's first message, which is read only once."""
+        if topic not in self._firsts:
+            self._firsts[topic] = next(self.records([topic]), None)
+        return self._firsts[topic]
 
     def warn(self, text: str) -> None:
         """Once, however often the bag is read."""

@@ -3,6 +3,7 @@
 import errno
 import sys
 from contextlib import suppress
+from io import BytesIO
 from pathlib import Path
 from tempfile import gettempdir
 
@@ -16,6 +17,7 @@ else:
     from backports import zstd
 
 _LARGEST = 300_000_000  # bytes in a message or a chunk; the largest image that we read has 283 million
+_PIECE = 1 << 24  # bytes
 _MOST_GROWTH = 2000  # of a whole file; even video that is all black shrinks less, for its headers
 _DECOMPRESSORS = {"zstd": zstd.ZstdDecompressor, "lz4": lz4.frame.LZ4FrameDecompressor}  # these take a part of a frame
 _ZSTD = b"\x28\xb5\x2f\xfd"  # no CDR message begins so
@@ -29,9 +31,14 @@ def refuse_large(size: int, path: Path) -> None:
 
 def decompressed(data: bytes, method: str, path: Path) -> bytes:
     """As much as can be read of a chunk or a message."""
-    plain = _DECOMPRESSORS[method]().decompress(data, _LARGEST + 1) if method else data
-    refuse_large(len(plain), path)
-    return plain
+    if not method:
+        return data
+    decompressor, plain = _DECOMPRESSORS[method](), BytesIO()
+    plain.write(decompressor.decompress(data, _PIECE))
+    while not (decompressor.eof or decompressor.needs_input):
+        plain.write(decompressor.decompress(b"", _PIECE))
+        refuse_large(plain.tell(), path)
+    return plain.getvalue()
 
 
 def plain_message(data: bytes, path: Path) -> bytes:

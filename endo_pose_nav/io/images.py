@@ -24,7 +24,7 @@ _REDUCTIONS = {
     2: cv2.IMREAD_REDUCED_COLOR_2,
     4: cv2.IMREAD_REDUCED_COLOR_4,
 }
-_STREAM = re.compile(r"h\.?26[456]|hevc|\bav[c1]|vp[89]", re.IGNORECASE)
+_STREAM = re.compile(r"h\.?26[456]|hevc|\bav[c1]|vp[89]|ffmpeg|CompressedVideo|theora", re.IGNORECASE)
 
 warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # our own limit is lower
 
@@ -122,6 +122,11 @@ def as_rgb(image: ArrayLike, *, rgb: bool = False) -> Array:
     return pixels.copy() if conversion is None else cv2.cvtColor(pixels, conversion)
 
 
+def is_stream(name: str) -> bool:
+    """Whether a format, an encoding or a message type is that of a codec whose frames build on each other."""
+    return bool(_STREAM.search(name))
+
+
 def refuse_huge(width: int, height: int) -> None:
     """Before any memory is taken for the pixels."""
     if width * height > _MOST_PIXELS:
@@ -130,7 +135,7 @@ def refuse_huge(width: int, height: int) -> None:
 
 def _layout_in(compressed_format: str) -> str:
     """image_transport writes `SOURCE; CODEC compressed STORED`, and leaves out STORED if it is the source."""
-    if _STREAM.search(compressed_format):
+    if is_stream(compressed_format):
         raise BadMessageError(f"Its format, {compressed_format!r}, is a stream such as H.264. {NO_STREAMS}")
     if "compressedDepth" in compressed_format:
         raise BadMessageError(f"Its format, {compressed_format!r}, is depth and no video. Set topics.image.")
@@ -144,7 +149,7 @@ def _samples(message: Any, data: Array) -> tuple[Array, int | None]:
     """A raw image's, and their conversion to RGB."""
     encoding, height, width, step = message.encoding.lower(), message.height, message.width, message.step
     if encoding not in _ENCODINGS:
-        known = NO_STREAMS if _STREAM.search(encoding) else f"Known: {', '.join(_ENCODINGS)}."
+        known = NO_STREAMS if is_stream(encoding) else f"Known: {', '.join(_ENCODINGS)}."
         raise BadMessageError(f"The encoding {message.encoding!r} is unknown. {known}")
     size, channels, conversion = _ENCODINGS[encoding]
     rows = height * 3 // 2 if encoding in _PLANAR else height

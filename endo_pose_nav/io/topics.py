@@ -8,7 +8,7 @@ from itertools import islice
 from endo_pose_nav.config.settings import RECTIFIED, Config, TopicsConfig
 from endo_pose_nav.io import messages
 from endo_pose_nav.io.bags import Bag
-from endo_pose_nav.io.images import NO_STREAMS
+from endo_pose_nav.io.images import NO_STREAMS, is_stream
 from endo_pose_nav.support.errors import BadMessageError, NavError, listing
 
 KINDS = {
@@ -22,7 +22,6 @@ SENSORS = "image", "camera_info", "tracker"
 _COMPRESSED = "/compressed"
 _NO_SENSOR = re.compile(rf"/navigation/|depth|{RECTIFIED}|goal|initialpose|target|truth", re.IGNORECASE)
 _TELLING = {"image": "scope|bronch", "tracker": r"(\b|_)(em|ndi|aurora)(\b|_)"}  # parts of names that settle a choice
-_STREAM = re.compile("ffmpeg|CompressedVideo|h26[45]|theora", re.IGNORECASE)  # in a type's name
 _TF_LOOKED_AT = 2000  # messages
 
 
@@ -74,6 +73,10 @@ def video_topics(bag: Bag, config: Config) -> dict[str, str]:
         if streams := video_streams(bag.kinds):
             raise NavError(f"The bag {bag.path} has no video that can be read. {streams}")
         raise _lacks(bag, "image", f"video on {config.topics.image} or {config.topics.image}/compressed")
+    with suppress(BadMessageError):  # a damaged frame is for the run to skip
+        first = (record := bag.first(roles["image"])) and record.message()
+        if is_stream(form := getattr(first, "format", None) or getattr(first, "encoding", "")):
+            raise NavError(f"The video on {roles['image']} is {form!r}, a stream. {NO_STREAMS}")
     return _told(bag, config, {role: topic for role, topic in roles.items() if role in ("image", "camera_info")})
 
 
@@ -91,7 +94,7 @@ def input_topics(bag: Bag, config: Config) -> dict[str, str]:
 
 def video_streams(kinds: Mapping[str, str]) -> str:
     """What to tell the user, if some of the topics carry video as a stream."""
-    found = [f"{topic} ({kind})" for topic, kind in kinds.items() if _STREAM.search(kind)]
+    found = [f"{topic} ({kind})" for topic, kind in kinds.items() if is_stream(kind)]
     return f"The video on {listing(found)} is a stream such as H.264. {NO_STREAMS}" if found else ""
 
 

@@ -1,10 +1,12 @@
 """Smooth random fields in space and in time."""
 
-import numba
+from functools import partial
+
 import numpy as np
 from scipy import ndimage
 
 from endo_pose_nav.geometry.poses import Array
+from endo_pose_nav.support.jit import compiled
 
 _CELLS = 64
 _GRAIN = 2.0  # cells
@@ -28,7 +30,7 @@ def wander(rng: np.random.Generator, times: Array, period: float, count: int) ->
     return np.sin(times[:, None, None] * rates + rng.uniform(0, 2 * np.pi, rates.shape)).sum(axis=1) / np.sqrt(3)
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@partial(compiled, nogil=True, fastmath=True)
 def _trilinear(volume: Array, points: Array, scale: float, shift: float) -> Array:
     values = np.zeros(len(points), np.float32)
     wrap = _CELLS - 1

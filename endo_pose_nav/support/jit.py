@@ -8,7 +8,8 @@ from typing import Any
 import numba
 
 
-def _compiled(function: Callable[..., Any], **options: Any) -> Any:
+def compiled(function: Callable[..., Any], **options: Any) -> Any:
+    """With Numba's options. Most functions take one of the sets below."""
     dispatcher = numba.njit(function, error_model="numpy", **options)
     with suppress(RuntimeError):  # with nowhere to write, each process compiles for itself
         dispatcher.enable_caching()
@@ -16,6 +17,8 @@ def _compiled(function: Callable[..., Any], **options: Any) -> Any:
 
 
 # For loops of a millisecond or so, during which other threads may run.
-loop = partial(_compiled, nogil=True, fastmath={"contract", "reassoc", "arcp", "nsz"})
+loop = partial(compiled, nogil=True, fastmath={"contract", "reassoc", "arcp", "nsz"})
 # For work of microseconds, which would wait far longer to get the interpreter's lock back.
-brief = _compiled
+brief = compiled
+# For a few lines that such a loop calls for each pixel.
+inlined = partial(compiled, inline="always")

@@ -195,3 +195,13 @@ def test_a_flushed_bag_is_whole_before_it_is_closed(records, tmp_path):
         writer.flush(), writer.flush()
         assert records_of(tmp_path / "bag") == records[:20]
     assert records_of(tmp_path / "bag") == records[:20]
+
+
+@pytest.mark.parametrize("kind", ["foxglove_msgs/msg/CompressedVideo", "ffmpeg_image_transport_msgs/msg/FFMPEGPacket"])
+def test_a_video_stream_is_refused_by_name(tmp_path, kind):
+    with (tmp_path / "a.mcap").open("wb") as file:
+        (writer := mcap.writer.Writer(file)).start()
+        writer.add_message(writer.register_channel("/scope", "cdr", writer.register_schema(kind, "", b"")), 1, b"", 1)
+        writer.finish()
+    with read_bag(tmp_path) as bag, pytest.raises(NavError, match=rf"/scope \({kind}\) .* H\.264.*republish"):
+        input_topics(bag, Config())

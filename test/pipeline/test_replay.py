@@ -193,6 +193,7 @@ def uncalibrated(topic, _, m):
         (without(INFO), r"no calibration on /endoscope/camera_info.*camera\.calibration_file"),
         (without(POSE), r"no tracker poses on /em_tracker/pose .*topics\.tracker"),
         (without("/tf_static"), r"No transform ct -> em_tracker; tf has nothing.*transforms\.ct_from_tracker"),
+        (lambda t, _, m: [(t, replace(m, format="h264") if t == IMAGE else m)], "'h264', a stream.*republish"),
         (uncalibrated, "uncalibrated"),
         (in_millimetres, r"m from the airway.*tracker\.units=mm"),
         (lambda t, _, m: [(t, replace(m, width=999) if t == INFO else m)], "calibration is for 999 x 128"),
