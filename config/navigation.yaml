@@ -58,7 +58,7 @@
 
     networks:
       weights: ""            # a folder from `train`; a network that it lacks, or all if it is empty, is the shipped one
-      device: auto           # cpu, cuda or cuda:N; auto is CUDA where it is present
+      device: auto           # cpu, cuda or cuda:N; auto is CUDA where it is present and works
       depth_rate_hz: 5.0     # beside the shading; with cues.shading off, every frame gets a depth
       timeout_s: 0.15        # for an answer from the inference node
 

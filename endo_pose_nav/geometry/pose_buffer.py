@@ -99,10 +99,15 @@ def _motion(
         for i in range(12):
             pose[i // 4, i % 4] += for_value[n] * poses[first + n, i]
     for i in range(12):
-        entries, is_shift = poses[first:last, i], i % 4 == 3
-        left = entries - pose[i // 4, i % 4] - ages * (for_own_slope * entries).sum()
-        for axis in range(3):  # a turn by an angle changes the matrix by twice its square
-            scatter[axis if is_shift else 3 + axis] += (weights * left**2).sum() / (3 if is_shift else 6)
+        slope = squares = 0.0
+        for n in range(len(ages)):
+            slope += for_own_slope[n] * poses[first + n, i]
+        for n in range(len(ages)):
+            squares += weights[n] * (poses[first + n, i] - pose[i // 4, i % 4] - ages[n] * slope) ** 2
+        if i % 4 == 3:
+            scatter[:3] += squares / 3
+        else:
+            scatter[3:] += squares / 6  # a turn by an angle changes the matrix by twice its square
     pose[3, 3] = 1
     if not _straighten(pose):  # samples half a turn apart have no mean
         return 0.0, 0.0

@@ -102,6 +102,7 @@ def test_single_frames_have_no_memory(replay_edited, config, tmp_path):
 
     _, some = replay_edited(others_misplaced, {"single_frame": True}, pairs)
     assert frames(some)[4::5] == frames(whole)[4::5]
+    assert np.loadtxt(some / "refined.tum")[4::5] == pytest.approx(np.loadtxt(whole / "refined.tum")[4::5], abs=1e-6)
     assert frames(some)[3::5] != frames(whole)[3::5]
 
 
