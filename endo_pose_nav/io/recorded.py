@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from endo_pose_nav.config.settings import Config, dotted, nested
+from endo_pose_nav.config.settings import REGISTRATION, TIES, Config, dotted, nested
 from endo_pose_nav.io.bags import Bag
 from endo_pose_nav.io.calibration import calibration_text, configured_camera
 from endo_pose_nav.io.messages import STRING
@@ -37,9 +37,11 @@ def recorded_settings(bag: Bag, given: Mapping[str, Any]) -> dict[str, Any]:
     if not own:
         return {}
     settings = {key: value for key, value in own[-1].items() if not key.startswith(_OF_THE_MACHINE)}
-    for each in guided:
-        if each["airway.path"] == settings["airway.path"]:
-            settings |= {key: value for key, value in each.items() if key.startswith("guidance.")}
+    own, guided = ([each for each in some if each["airway.path"] == own[-1]["airway.path"]] for some in (own, guided))
+    for each in guided[-1:]:
+        settings |= {key: value for key, value in each.items() if key.startswith("guidance.")}
+    for each in [each for each in own if each.get(REGISTRATION)][-1:]:  # one found live ends with its activation
+        settings |= {key: each.get(key) for key in (REGISTRATION, TIES[REGISTRATION])}
     for key in _FILES[1:]:
         if settings.get(key) and key not in given and not Path(settings[key]).exists():
             bag.warn(

@@ -49,9 +49,11 @@ def test_the_last_settings_for_the_given_airway_count_unless_the_user_says_other
     config, tmp_path, airway, lag, target
 ):
     with closing(BagWriter(tmp_path / "bag")) as bag:
+        announce(bag, SETTINGS, config.changed({"airway.path": "a.ply", "transforms.ct_from_tracker": [0] * 6 + [1]}))
         for name, seconds in (("a.ply", 0.1), ("a.ply", 0.2), ("b.ply", 0.3)):
             announce(bag, SETTINGS, config.changed({"airway.path": name, "tracker.lag_s": seconds, "align.grid": 40}))
         announce(bag, GUIDANCE_SETTINGS, config.changed({"airway.path": "a.ply", "guidance.target_mm": [1, 2, 3]}))
     with read_bag(tmp_path / "bag") as bag:
         found = load_config(None, ["align.grid=48"], {"airway.path": airway}, recorded=partial(recorded_settings, bag))
     assert (found.tracker.lag_s, found.guidance.target_mm, found.align.grid) == (lag, target, 48)
+    assert bool(found.transforms.ct_from_tracker) == ("a.ply" in airway)

@@ -94,7 +94,7 @@ def running(make: Callable[[], Node]) -> Iterator[tuple[Any, Callable[[float], b
             node, executor = make(), SingleThreadedExecutor()
         executor.add_node(node)
         gc.freeze()  # or each full collection would go through all the libraries' objects, and stall the node
-        logging.getLogger("endo_pose_nav").addHandler(_ToRos(node))
+        logging.getLogger("endo_pose_nav").addHandler(handler := _ToRos(node))
 
         def serve(seconds: float) -> bool:
             executor.spin_once(seconds)
@@ -104,6 +104,7 @@ def running(make: Callable[[], Node]) -> Iterator[tuple[Any, Callable[[float], b
             yield node, serve
         finally:
             node.destroy_node()
+            logging.getLogger("endo_pose_nav").removeHandler(handler)
             rclpy.shutdown()
 
 
