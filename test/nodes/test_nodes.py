@@ -155,6 +155,7 @@ def test_a_new_patient_needs_no_relaunch(graph, config, scene, tmp_path):
     assert re.match(f"no_tracker: .*{POSE}", graph.statuses[-1].reason)
     assert not graph.transition("configure")  # as a lifecycle manager would ask of a node that started by itself
     assert not graph.set_parameter("limits.bound_mm", "banana")
+    assert graph.set_parameter("transforms.ct_from_tracker", row)  # as `ros2 param load` would, for this patient
     count = graph.statuses[-1].relocalizations
     assert graph.transition("deactivate")
     assert graph.set_parameter("airway.path", str(tmp_path / "next.ply"))

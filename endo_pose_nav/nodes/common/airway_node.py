@@ -1,7 +1,9 @@
 """The lifecycle of a node that works in the patient's airway."""
 
 from collections.abc import Collection
+from typing import Any
 
+from rclpy.lifecycle import TransitionCallbackReturn
 from rclpy.parameter import Parameter
 from std_msgs.msg import String
 
@@ -25,6 +27,12 @@ class AirwayNode(ManagedNode):
         self.scene = Scene(load_surface(self.config.airway))
         self.tie(TIES)
         self.config, self._has_had_a_patient = self.settings.config(), True
+
+    def on_activate(self, state: Any) -> TransitionCallbackReturn:
+        """What has been set until the node falls silent again is this patient's, unless it names another airway."""
+        if (result := super().on_activate(state)) == TransitionCallbackReturn.SUCCESS:
+            self.at_stop(lambda: self.tie([key for key in TIES if TIES[key] not in self.settings.fresh]))
+        return result
 
     def tie(self, keys: Collection[str]) -> None:
         """Mark those of the `TIES` as this airway's, and drop what is left over from an earlier one."""
