@@ -110,11 +110,11 @@ MOSAIC = np.tile(np.array([[100, 200], [30, 100]], np.uint8), (256, 256))
         ("rgb8; jpeg compressed bgr8", COLOUR[..., ::-1]),
         ("rgb8; jpeg compressed rgb8", COLOUR),
         ("rgba8; png compressed bgra8", COLOUR[..., [2, 1, 0, 0]]),
-        ("rgb16; png compressed bgr16", COLOUR[..., ::-1] * np.uint16(16)),
-        ("bgr16; png compressed bgr16", COLOUR[..., ::-1] * np.uint16(257)),
+        ("rgb16; png compressed bgr16", COLOUR[..., ::-1].astype(np.uint16) * 16),
+        ("bgr16; png compressed bgr16", COLOUR[..., ::-1].astype(np.uint16) * 257),
         ("bayer_grbg8; png compressed ", MOSAIC),
         ("bayer_grbg8; jpeg compressed ", MOSAIC),
-        ("bayer_grbg16; png compressed ", MOSAIC * np.uint16(16)),
+        ("bayer_grbg16; png compressed ", MOSAIC.astype(np.uint16) * 16),
     ],
 )
 def test_a_compressed_images_format_is_followed(form, matrix):
