@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import open3d as o3d
+from scipy.spatial import KDTree
 
 from endo_pose_nav.airway.surface import Surface
 from endo_pose_nav.geometry.poses import MM, Array
@@ -21,6 +22,14 @@ class Hits(NamedTuple):
 
     ranges: Array  # (k, n) distance along the ray; infinite where it meets nothing
     normals: Array  # (k, n, 3) smooth normal, pointing into the tissue, in the camera's axes
+
+
+class Places(NamedTuple):
+    """Where rays meet the surface."""
+
+    triangles: Array  # -1 where a ray meets nothing
+    ranges: Array
+    weights: Array  # (..., 3) of each triangle's corners; zero where there is none
 
 
 class Scene:
@@ -54,10 +63,21 @@ class Scene:
         )
         return Hits(ranges.reshape(shape), normals)
 
-    def are_blocked(self, origins: Array, directions: Array) -> Array:
-        """Whether each ray, given in `ct` by arrays (..., 3) that broadcast, meets the surface."""
+    def locate(self, origins: Array, directions: Array) -> Places:
+        """For rays in `ct`, given as arrays (..., 3) that broadcast."""
         rays = np.concatenate(np.broadcast_arrays(origins, directions), axis=-1, dtype=np.float32)
-        return self._scene.test_occlusions(o3d.core.Tensor.from_numpy(rays), nthreads=0 if self.greedy else 1).numpy()
+        hits = self._scene.cast_rays(o3d.core.Tensor.from_numpy(rays), nthreads=0 if self.greedy else 1)
+        triangles, uvs = hits["primitive_ids"].numpy().view(np.int32), hits["primitive_uvs"].numpy()
+        weights = np.concatenate([1 - uvs[..., :1] - uvs[..., 1:], uvs], axis=-1) * (triangles >= 0)[..., None]
+        return Places(triangles, hits["t_hit"].numpy(), weights)
+
+    @cached_property
+    def radii(self) -> Array:
+        """For each vertex, the radius of the tube whose wall it is on."""
+        points, radii = self.stations
+        distances, nearest = KDTree(points).query(self.surface.vertices, min(16, len(points)))
+        weights = np.exp(-(distances - radii[nearest]).clip(0, 20 * MM) / (0.5 * MM)) * radii[nearest]
+        return (weights * radii[nearest]).sum(axis=1) / weights.sum(axis=1)
 
     def clearance(self, points: Array) -> tuple[Array, Array]:
         """For points (n, 3): the distance to the wall, negative in the tissue, and the direction in which it grows."""

@@ -45,4 +45,4 @@ def _enclosure(scene: Scene, rows: Array) -> Array:
     )
     normals = scene.surface.normals[rows, None]
     origins = scene.surface.vertices[rows, None] + 0.02 * MM * normals
-    return scene.are_blocked(origins, unit(normals + 0.99 * sphere)).mean(axis=1)
+    return (scene.locate(origins, unit(normals + 0.99 * sphere)).triangles >= 0).mean(axis=1)

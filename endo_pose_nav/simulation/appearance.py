@@ -37,6 +37,10 @@ class Appearance:
     glitter: float = 0.0  # how much a wet film tilts the highlights, from one pixel to the next
     haze: float = 0.0  # light scattered in the lens, as a share of the exposure; negative for crushed blacks
     bounce: float = 0.0  # light from the walls nearby, as a share of the direct light on them
+    translucency: float = 0.0  # the share of the light that leaves the wall from beneath; it needs radiosity
+    tone_mapping: float = 0.0  # the share of the picture's broad contrast that the processor takes out
+    sharpening: float = 0.0
+    shutter: float = 0.0  # seconds
 
 
 def random_appearance(rng: np.random.Generator, *, phantom: bool = False) -> Appearance:
@@ -113,6 +117,25 @@ def of_any_scope(appearance: Appearance, rng: np.random.Generator) -> Appearance
         bounce=rng.uniform(0, 1) ** 2 * 1.5,
         exposure=appearance.exposure * np.exp(rng.uniform(-2, 0.3) * (rng.uniform() < 0.4)),
         noise=appearance.noise * rng.uniform(0.3, 1),
+    )
+
+
+def lifelike(appearance: Appearance, rng: np.random.Generator) -> Appearance:
+    """With light that obeys physics, from a lamp on either side of the lens, and a clinical processor."""
+    between, side = rng.uniform, rng.uniform(0, 7)
+    return replace(
+        appearance,
+        albedo=appearance.albedo * [between(0.85, 1.1), 1, 1],
+        falloff=2.0,
+        setback=between(0.3, 1.5) * MM,
+        light_offset=between(0.6, 1.6) * MM * np.array([np.cos(side), np.sin(side), 0]),
+        cone=between(1, 3),
+        diffuse=0.0,
+        translucency=between(0.15, 0.6),
+        tone_mapping=between(0, 0.5),
+        sharpening=between(0, 1),
+        shutter=between(0.004, 0.025),
+        defocus=appearance.defocus / 2,
     )
 
 

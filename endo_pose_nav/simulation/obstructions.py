@@ -9,7 +9,9 @@ import numpy as np
 from endo_pose_nav.geometry.poses import Array
 
 _SECONDS = {"mucus": 1.4, "red-out": 0.7, "tool": 1.6, "blur": 0.8, "frozen": 1.0, "black": 0.7, "outside": 1.0}
-_GRADUAL = ("mucus", "red-out", "blur")
+_PARTIAL = "smear", "resting tool"
+_SECONDS |= dict.fromkeys(_PARTIAL, 10.0)
+_GRADUAL = ("mucus", "smear", "red-out", "blur")
 _MUCUS = np.array([0.75, 0.7, 0.45], np.float32)
 
 
@@ -22,6 +24,11 @@ class Obstruction:
     end: float
     seed: int
     fade: float = 0.0  # seconds over which it comes and goes
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether it leaves so much of the view clear that the pose should still be found."""
+        return self.kind in _PARTIAL
 
     def strength(self, time: float) -> float:
         """From 0, when it is absent, to 1."""
@@ -45,19 +52,20 @@ class Obstruction:
             return image * (self.kind == "frozen")  # the procedure repeats a frozen frame
         if self.kind == "outside":
             return _room(rng, image.shape, progress)
-        if self.kind == "mucus":
-            cover = np.clip(0.6 + rng.uniform(0.4, 1.5) * cloud, 0, 1)
+        if self.kind in ("mucus", "smear"):
+            middle = 0.6 if self.kind == "mucus" else -np.quantile(cloud, 0.72) * 1.5
+            cover = np.clip(middle + (rng.uniform(0.4, 1.5) if self.kind == "mucus" else 1.5) * cloud, 0, 1)
             opacity, colour = rng.uniform(0.3, 0.75), _MUCUS * rng.uniform(0.6, 1.1) * rng.uniform(0.85, 1.15, 3)
             smear = (1 - opacity) * cv2.GaussianBlur(image, (0, 0), 0.03 * height) + opacity * colour
             image = (image + cover * (smear - image)).astype(np.float32)
-            for x, y, radius in rng.uniform([0, 0, 0.02], [1, 1, 0.08], (6, 3)):
+            for x, y, radius in rng.uniform([0, 0, 0.02], [1, 1, 0.08], (6 if self.kind == "mucus" else 0, 3)):
                 centre = round(x * width), round((y + 0.1 * progress) * height)
                 cv2.circle(image, centre, round(radius * height), (0.9, 0.85, 0.8), max(1, height // 200))
             return image
 
         angle = rng.uniform(0, 2 * np.pi)
         out, side = np.array([np.cos(angle), np.sin(angle)]), np.array([-np.sin(angle), np.cos(angle)])
-        tip = 0.5 - 0.45 * np.sin(np.pi * progress) ** 0.5
+        tip = 0.5 - (0.45 if self.kind == "tool" else 0.35) * np.sin(np.pi * progress) ** 0.5
         for half_width, grey in ((1.0, 0.45), (0.6, 0.7), (0.2, 0.98)):
             outline = [(tip, -0.035), (tip, 0.035), (0.9, 0.16), (0.9, -0.16)]
             corners = [(a * out + b * half_width * side) * height + (width / 2, height / 2) for a, b in outline]
@@ -75,8 +83,8 @@ def _room(rng: np.random.Generator, shape: tuple[int, ...], progress: float) -> 
 
 
 def schedule(kinds: tuple[str, ...], rng: np.random.Generator, seconds: float) -> list[Obstruction]:
-    """The kinds in turn, one every seven seconds or so."""
-    starts = np.arange(3, seconds, 7) if kinds else np.empty(0)
+    """The kinds in turn, one every seven seconds or so, or less often if they last."""
+    starts = np.arange(3, seconds, max(7, 2.5 * max(map(_SECONDS.__getitem__, kinds)))) if kinds else np.empty(0)
     starts = starts + rng.uniform(0, 3, len(starts))
     planned = []
     for start, kind in zip(starts, cycle(kinds)):

@@ -9,6 +9,7 @@ from scipy.special import ndtr
 from endo_pose_nav.airway.scene import Scene
 from endo_pose_nav.airway.surface import Surface
 from endo_pose_nav.geometry.poses import DEG, MM, Array, rigid, unit
+from endo_pose_nav.simulation.deflation import Deflation
 from endo_pose_nav.simulation.noise import SolidNoise, wander
 from endo_pose_nav.simulation.scenarios import Scenario
 
@@ -51,24 +52,43 @@ class Patient:
         self._strain_waves = unit(rng.normal(size=(3, 3))) * 2 * np.pi / _STRAIN_WAVELENGTH
         self._strain = unit(rng.normal(size=(3, 3))) * mismatch * _MOST_STRAIN * _STRAIN_WAVELENGTH / (2 * np.pi)
         vertices = _smoothed(surface, round(_MOST_SMOOTHING * mismatch))  # a segmentation's finest detail is its own
-        strained = Surface(vertices + self._strained_by(vertices).astype(np.float32), surface.triangles)
-        self._walls = [Scene(strained.widened((offset[:, None] + extra) * MM)) for extra in swell]
+        self._deflation, self._beat, self._pulse = None, np.zeros(3), 0.0  # the heart's, in Hz
+        self.room = surface  # in the CT: where a scope can be
+        if any(scenario.deflation):
+            self._deflation = Deflation(self._top, rng.uniform(*scenario.deflation), rng)
+            self._beat, self._pulse = unit(rng.normal(size=3)) * rng.uniform(0.1, 0.5) * MM, rng.uniform(1, 1.6)
+            narrowing = self._deflation.wall_offsets(surface, rng)
+            offset, self.room = offset + narrowing / MM, surface.widened(np.minimum(narrowing, 0)[:, None])
+        self._walls = []
+        for breath, extra in zip(np.linspace(0, 1, len(swell)), swell, strict=True):
+            strained = Surface(vertices + self._strained_by(vertices, breath).astype(np.float32), surface.triangles)
+            self._walls.append(Scene(strained.widened((offset[:, None] + extra) * MM)))
 
     def wall(self, time: float) -> Scene:
         """The living wall at that time."""
-        level = np.clip(np.interp(time, self._times, self._breath), 0, 1) * (len(self._walls) - 1)
-        return self._walls[round(level)]
+        return self._walls[round(float(self._level(time)) * (len(self._walls) - 1))]
 
     def in_body(self, ct_from_camera: Array, times: Array) -> Array:
         """Where the poses (n, 4, 4) are in the body, which lies as the CT does apart from its deformation."""
-        return _carried(self.at_wall(ct_from_camera), lambda points: self._shift(points, times))
+        strained = self._strained(ct_from_camera, np.interp(times, self._times, self._breath))
+        return _carried(strained, lambda points: self._shift(points, times))
 
-    def at_wall(self, ct_from_camera: Array) -> Array:
-        """Where the poses (n, 4, 4) are within the living wall, which is the CT's strained."""
-        return _carried(ct_from_camera, self._strained_by) if self._strain.any() else ct_from_camera
+    def at_wall(self, ct_from_camera: Array, times: Array) -> Array:
+        """Where the poses (n, 4, 4) are within the `wall` of each time, which is the CT's strained."""
+        return self._strained(ct_from_camera, self._level(times))
 
-    def _strained_by(self, points: Array) -> Array:
-        return np.sin((points - self._top) @ self._strain_waves.T) @ self._strain
+    def _level(self, times: Array | float) -> Array:
+        """The breath, to the nearest that has a wall."""
+        steps = len(self._walls) - 1
+        return np.round(np.clip(np.interp(times, self._times, self._breath), 0, 1) * steps) / max(steps, 1)
+
+    def _strained(self, poses: Array, breath: Array) -> Array:
+        is_strained = self._strain.any() or self._deflation
+        return _carried(poses, lambda points: self._strained_by(points, breath)) if is_strained else poses
+
+    def _strained_by(self, points: Array, breath: Array | float) -> Array:
+        waves = np.sin((points - self._top) @ self._strain_waves.T) @ self._strain
+        return waves + self._deflation.displacement(points, breath) if self._deflation else waves
 
     def _shift(self, points: Array, times: Array) -> Array:
         below = points - self._top
@@ -79,7 +99,8 @@ class Patient:
         since = times - self._coughed
         cough = 0.8 * np.exp(-((since / 0.35) ** 2)) * np.cos(14 * since) + 0.2 * ndtr(since / 0.2)
         breath = np.interp(times, self._times, self._breath) * mobility
-        return changed + breath[:, None] * stroke + slid + cough[:, None] * self._jerk
+        beat = np.sin(2 * np.pi * self._pulse * times)[:, None] * self._beat
+        return changed + breath[:, None] * stroke + slid + cough[:, None] * self._jerk + beat
 
 
 def _smoothed(surface: Surface, rounds: int) -> Array:

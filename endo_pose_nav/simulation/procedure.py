@@ -14,10 +14,17 @@ from endo_pose_nav.airway.loading import load_surface, save_surface
 from endo_pose_nav.airway.scene import Scene
 from endo_pose_nav.airway.surface import Surface
 from endo_pose_nav.config.settings import AirwayConfig, Config
-from endo_pose_nav.geometry.poses import MM, Array
+from endo_pose_nav.geometry.poses import MM, Array, local_coordinates
 from endo_pose_nav.io.trajectories import Trajectory, write_tum
 from endo_pose_nav.simulation import obstructions
-from endo_pose_nav.simulation.appearance import any_camera, harsher, of_any_scope, random_appearance, random_camera
+from endo_pose_nav.simulation.appearance import (
+    any_camera,
+    harsher,
+    lifelike,
+    of_any_scope,
+    random_appearance,
+    random_camera,
+)
 from endo_pose_nav.simulation.board import film_board
 from endo_pose_nav.simulation.motion import Drive
 from endo_pose_nav.simulation.patient import Patient
@@ -90,11 +97,21 @@ def _write(procedure: Procedure, surface: Surface, folder: Path) -> dict[str, An
         calibration = replace(camera, fx=camera.fx * zoom, fy=camera.fy * zoom)
     if scenario.translucent:
         appearance = replace(appearance, diffuse=optics.uniform(0.7, 4), bounce=optics.uniform(0.3, 1.5))
+    if scenario.lifelike:
+        appearance = lifelike(appearance, optics)
     scope = Scope(camera, harsher(appearance, optics) if scenario.harsh else appearance, optics)
     hazards = obstructions.schedule(scenario.obstructions, events, seconds)
 
-    scene, times = Scene(surface), np.arange(max(1, round(seconds * FRAME_RATE))) / FRAME_RATE
-    drive = Drive(scene, driving, seconds, speed=driving.uniform(5, 9) * MM, tour=procedure.tour)
+    scene, times = Scene(patient.room), np.arange(max(1, round(seconds * FRAME_RATE))) / FRAME_RATE
+    drive = Drive(
+        scene,
+        driving,
+        seconds,
+        driving.uniform(5, 9) * MM,
+        tour=procedure.tour,
+        rough=scenario.rough,
+        deep=scenario.deep,
+    )
     truth = _scattered(scene, driving, len(times)) if scenario.unrelated else drive.at(times)
     tracker = Tracker(scenario, tracking, truth[:, :3, 3].mean(axis=0), seconds)
 
@@ -108,7 +125,7 @@ def _write(procedure: Procedure, surface: Surface, folder: Path) -> dict[str, An
         sample_times = np.arange(-0.2 - tracking.uniform(0, 1 / RATE), seconds + 0.2, 1 / RATE)
         at_frames, samples = measured(times), measured(sample_times)
 
-    obscured, filmed = {}, patient.at_wall(truth)
+    obscured, filmed = {}, patient.at_wall(truth, times)
     (folder / "depth").mkdir()
     with closing(Rig(folder / "bag", calibration)) as rig:
         rig.publish_transforms(EPOCH + sample_times[0] - 0.01, tracker.ct_from_tracker, tracker.sensor_from_camera)
@@ -121,10 +138,11 @@ def _write(procedure: Procedure, surface: Surface, folder: Path) -> dict[str, An
             if row == len(times):
                 break
             hazard = next((h for h in hazards if h.strength(time)), None)
-            fresh, depth, _ = scope.film(patient.wall(time), filmed[row], time, hazard)
+            velocity = local_coordinates(truth[max(row - 1, 0)], truth[row]) * FRAME_RATE
+            fresh, depth, _ = scope.film(patient.wall(time), filmed[row], time, hazard, velocity)
             image = image if hazard and hazard.kind == "frozen" else fresh
             rig.publish_frame(EPOCH + time, image)
-            if hazard and hazard.strength(time) > 0.7:
+            if hazard and hazard.strength(time) > 0.7 and not hazard.is_partial:
                 obscured[row] = hazard.kind
             if procedure.depth_every and row % procedure.depth_every == 0:
                 units = np.minimum(depth / _DEPTH_UNIT, 65535).round().astype(np.uint16)

@@ -83,16 +83,18 @@ def choose_routes(scene: Scene, rng: np.random.Generator, count: int, least: flo
     return routes
 
 
-def one_way(scene: Scene, rng: np.random.Generator, times: Array, speed: float) -> Itinerary:
-    """Down one route, with short pauses and withdrawals. It turns back at either end."""
-    (route,) = choose_routes(scene, rng, 1, 0.75)
+def one_way(
+    scene: Scene, rng: np.random.Generator, times: Array, speed: Array | float, *, deep: bool = False
+) -> Itinerary:
+    """Down one route, with short pauses and withdrawals. It turns back at either end, which a `deep` one reaches."""
+    (route,) = choose_routes(scene, rng, 1, 0.9 if deep else 0.75)
     travel = np.cumsum(_strides(rng, times, speed))
     span = route.length - 2 * _END
-    start = rng.uniform(0, 1) ** 2 * max(span - travel.max(), 0)
+    start = (1 if deep else rng.uniform(0, 1) ** 2) * max(span - travel.max(), 0)
     return Itinerary([route], np.zeros(len(times), int), _END + span - np.abs((start + travel) % (2 * span) - span))
 
 
-def tour(scene: Scene, rng: np.random.Generator, times: Array, speed: float) -> Itinerary:
+def tour(scene: Scene, rng: np.random.Generator, times: Array, speed: Array | float) -> Itinerary:
     """Into a branch, a long pause, back past a fork, into another branch, and so on."""
     routes, strides, rate = choose_routes(scene, rng, 40, 0.6), _strides(rng, times, speed), 1 / (times[1] - times[0])
     taken, legs, depths = [routes[0]], [0], [max(routes[0].length - rng.uniform(90, 170) * MM, _END)]
@@ -116,5 +118,5 @@ def tour(scene: Scene, rng: np.random.Generator, times: Array, speed: float) -> 
     return Itinerary(taken, np.array(legs[: len(times)]), np.array(depths[: len(times)]))
 
 
-def _strides(rng: np.random.Generator, times: Array, speed: float) -> Array:
+def _strides(rng: np.random.Generator, times: Array, speed: Array | float) -> Array:
     return speed * (1 + 0.8 * wander(rng, times, 7, 1)[:, 0]) * (times[1] - times[0])

@@ -1,6 +1,6 @@
 """The kinds of procedure that can be simulated."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -20,11 +20,18 @@ class Scenario:
     any_scope: bool = False  # any lens, slightly miscalibrated, with its light beside it and bounced between the walls
     translucent: bool = False  # light spreads under the surface, so the wall's angle to it hardly shows
     mismatch: tuple[float, float] = 0.0, 0.0  # a range within 0 to 1: how far the filmed wall strays from the CT's
+    deflation: tuple[float, float] = 0.0, 0.0  # a range: the lung's loss of size since the CT, of which 1 is typical
+    lifelike: bool = False  # light by radiosity from two lamps, a processor's tone mapping and sharpening, motion blur
+    rough: bool = False  # the scope jerks, scrapes along the wall and faces it
+    deep: bool = False  # it ends in the furthest airways that it can enter
     cavity: bool = False  # a grown airway is a wide tube with folds, and no tree
     unrelated: bool = False  # frames from all over the airway, each with a tracker error of its own
 
 
 BOARD_SCENARIO = "board"  # no procedure, but a checkerboard to calibrate from
+_LIVING = Scenario(
+    4, 3, 3, 2, 3, lag_s=0.06, obstructions=("mucus",), mismatch=(0.05, 0.3), deflation=(0.5, 1.1), lifelike=True
+)
 SCENARIOS = {
     "exact": Scenario(),
     "rigid": Scenario(4.5, 4, 6),
@@ -35,5 +42,8 @@ SCENARIOS = {
     "assorted": Scenario(5, 3, 3, 4, 8, obstructions=("mucus", "blur", "tool"), any_scope=True, mismatch=(0, 0.5)),
     "strained": Scenario(5, 3, 3, 4, 8, obstructions=("mucus",), any_scope=True, translucent=True, mismatch=(0.3, 1)),
     "cavity": Scenario(5, 3, 4, any_scope=True, mismatch=(0, 0.3), cavity=True),
+    "living": _LIVING,
+    "living-rough": replace(_LIVING, obstructions=("smear",), mismatch=(0.2, 0.6), rough=True),
+    "living-deep": replace(_LIVING, obstructions=("resting tool",), mismatch=(0.2, 0.6), deep=True),
     "pairs": Scenario(unrelated=True),
 }
