@@ -17,7 +17,8 @@ from endo_pose_nav.calibration.video_fit import by_shading, followed, judged, ke
 from endo_pose_nav.config.settings import Config
 from endo_pose_nav.geometry.camera import Frame
 from endo_pose_nav.geometry.orientation import ORIENTATIONS, Orientation
-from endo_pose_nav.geometry.poses import MM, RAS_FROM_LPS, Array
+from endo_pose_nav.geometry.poses import DEG, MM, RAS_FROM_LPS, Array, unit
+from endo_pose_nav.integrity.estimate import TRACKING_BOUND_DEG, TRACKING_BOUND_MM
 from endo_pose_nav.io import messages
 from endo_pose_nav.io.bags import Bag, Record
 from endo_pose_nav.io.topics import input_topics, role_of
@@ -27,6 +28,8 @@ _SLOWEST = 10.0  # Hz
 _TIMED = 300  # messages of each topic
 _FURTHEST = 3.0  # m from a tracker's origin
 _NEAR = 20 * MM  # the median distance of a registered path from the lumen, at most
+_CHORD, _CHORDS = 20 * MM, 3  # longer than a breath; and how many of them tell the way that the scope advances
+_ASKEW = 60  # degrees
 _WORKS = 0.5  # the share of frames confirmed
 _PLAINLY = 0.04  # in mismatch
 
@@ -120,6 +123,8 @@ def _geometry(segment: Segment, reader: SegmentReader, scene: Scene, config: Con
         yield Finding("clocks", f"The stamps of video and tracker are {apart:.3g} s apart.", "Stamp both on one clock.")
     yield Finding("clocks", "The stamps of video and tracker overlap.")
 
+    yield from _hand_eye(segment, reader, config)
+
     if (ct_from_tracker := reader.ct_from_tracker) is None:
         frames = config.frames.prefixed()
         found = f"There is no transform {frames.ct} -> {frames.tracker}; {reader.tracker.tf_summary()}"
@@ -138,6 +143,36 @@ def _geometry(segment: Segment, reader: SegmentReader, scene: Scene, config: Con
     yield Finding(
         "path", found, "Check that the airway is this patient's, and run `register`." * bool(np.median(outside) > _NEAR)
     )
+
+
+def _hand_eye(segment: Segment, reader: SegmentReader, config: Config) -> Iterator[Finding]:
+    """A scope advances along its optical axis, whatever the registration."""
+    frames, step = config.frames.prefixed(), reader.tracker.contradictions(segment.stamps[-1]).get("sensor_from_camera")
+    if step is not None:
+        mm, deg = np.linalg.norm(step[:3]) / MM, np.linalg.norm(step[3:]) / DEG
+        found = (
+            f"transforms.sensor_from_camera is {mm:.1f} mm and {deg:.0f} degrees from tf's, and is used in its place."
+        )
+        change = f"Remove whichever is outdated: the setting, or tf's {frames.sensor} -> {frames.camera}."
+        yield Finding("hand-eye", found, change * bool(mm > TRACKING_BOUND_MM or deg > TRACKING_BOUND_DEG))
+    if config.tracker.measures_roll and len(chords := _chords(segment)) >= _CHORDS:
+        heading = np.abs(np.linalg.eigh(chords.T @ chords)[1][:, -1])
+        deg, axis = np.arccos(heading[2]) / DEG, "xyz"[heading.argmax()]
+        change = f"Its {axis} axis points forward, but {frames.camera} must have z forward, x right and y down. "
+        change += "Name the optical frame in frames.camera, or run `calibrate hand-eye`."
+        yield Finding(
+            "axes", f"The scope advances at {deg:.0f} degrees to the camera's z axis.", change * bool(deg > _ASKEW)
+        )
+
+
+def _chords(segment: Segment) -> Array:
+    """The directions (n, 3), in the camera's axes, from one place on its way to the first that is a chord further."""
+    chords, first = [], 0
+    for row, pose in enumerate(segment.poses):
+        if np.linalg.norm(way := pose[:3, 3] - segment.poses[first, :3, 3]) > _CHORD:
+            chords.append(unit(way) @ segment.poses[(first + row) // 2, :3, :3])
+            first = row
+    return np.array(chords)
 
 
 def _video(segment: Segment, ct_from_tracker: Array, scene: Scene, config: Config) -> Iterator[Finding]:

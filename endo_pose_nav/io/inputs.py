@@ -2,6 +2,7 @@
 
 import math
 from concurrent.futures import Executor, Future
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from endo_pose_nav.config.settings import Config
 from endo_pose_nav.geometry.camera import Camera, Frame
 from endo_pose_nav.geometry.frames import FrameTree, MissingTransformError
 from endo_pose_nav.geometry.orientation import Orientation
-from endo_pose_nav.geometry.poses import Array, from_row
+from endo_pose_nav.geometry.poses import Array, from_row, local_coordinates
 from endo_pose_nav.io import messages
 from endo_pose_nav.io.calibration import configured_camera
 from endo_pose_nav.io.images import Decoder
@@ -127,6 +128,14 @@ class TrackerInput:
     def overrule(self, key: str, transform: Array) -> None:
         """Use this for one of the two links, as if it had been configured."""
         self._configured[key] = transform
+
+    def contradictions(self, stamp: float) -> dict[str, Array]:
+        """For each link that both the settings and tf give: the step (6,) from tf's to the setting's."""
+        steps = {}
+        for key, configured in self._configured.items():
+            with suppress(MissingTransformError):
+                steps[key] = local_coordinates(self._tree.lookup(*self._links[key], stamp), configured)
+        return steps
 
     def refuse(self, registrations: list[Array]) -> None:
         """Never take one of these for `ct_from_tracker` from tf, where those of earlier patients stay latched."""

@@ -32,12 +32,13 @@ from endo_pose_nav.config.settings import Config
 from endo_pose_nav.config.sources import load_config
 from endo_pose_nav.geometry.camera import Camera
 from endo_pose_nav.geometry.orientation import ORIENTATIONS, Orientation
-from endo_pose_nav.geometry.poses import DEG, MM, RAS_FROM_LPS, exp, from_row, inverse, local_coordinates, rigid
+from endo_pose_nav.geometry.poses import DEG, MM, RAS_FROM_LPS, exp, from_row, inverse, local_coordinates, rigid, to_row
 from endo_pose_nav.io.bags import read_bag
 from endo_pose_nav.io.calibration import read_calibration
 from endo_pose_nav.io.footage import Footage
 from endo_pose_nav.io.itk import ItkRegistration, read_registration
 from endo_pose_nav.io.landmarks import Landmarks, read_landmarks
+from endo_pose_nav.io.messages import pose_of
 from endo_pose_nav.io.trajectories import read_tum
 from endo_pose_nav.pipeline.replay import replay
 from endo_pose_nav.simulation.board import BOARD, film_board
@@ -262,6 +263,20 @@ def test_nothing_is_ok_about_a_missing_transform_and_a_late_one_is_not_missing(s
     assert [line[:13] for line in lines if "inputs" in line or "No transform" in line] == [
         "ok     inputs" if comes else "CHANGE inputs"
     ]
+
+
+@pytest.mark.parametrize(
+    ("turn", "is_on_tf", "subject", "words"),
+    [([0, 0, 39], True, "hand-eye", "39 degrees from tf's"), ([0, 90, 0], False, "axes", "x axis points forward")],
+)
+def test_a_wrong_hand_eye_transform_is_named(recording, scene, config, turn, is_on_tf, subject, words):
+    hand_eye = pose_of(messages_of(recording, "/tf_static")[0].transforms[1]) @ rigid(
+        exp(np.radians(turn)), np.zeros(3)
+    )
+    settings = {"transforms.sensor_from_camera": to_row(hand_eye).tolist()}
+    settings |= {} if is_on_tf else {"frames.camera": "camera_link"}
+    *_, last = findings(recording / "bag", scene, config.changed(settings)).values()
+    assert (last.subject, bool(last.change), words in str(last)) == (subject, True, True)
 
 
 def on_another_clock(topic, _, m):
