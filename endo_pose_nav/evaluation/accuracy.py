@@ -33,6 +33,7 @@ _PLAN = {
     "exact": (2, 20), "rigid": (3, 20), "breathing": (5, 30), "hard": (5, 30), "upset": (3, 30), "harsh": (2, 30),
     "pairs": (2, 3), "cavity": (3, 20), "assorted": (3, 20), "strained": (3, 20),
     "other": (4, 20), "look-alike": (4, 20), "mirrored": (4, 20),
+    "living": (2, 20), "living-rough": (2, 20), "living-deep": (2, 20),
 }  # fmt: skip
 # These are `breathing`, replayed in an airway that is not the patient's; with the registrations that are tried for it.
 _WRONG_AIRWAYS = {"other": 40, "look-alike": 800, "mirrored": 0}

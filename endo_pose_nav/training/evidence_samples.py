@@ -25,7 +25,8 @@ from endo_pose_nav.simulation.trees import grow_airway, grow_cavity, grow_rugged
 from endo_pose_nav.simulation.wrong_airways import lined_up, mirrored
 
 FIRST_SEED = 5000
-_SCENARIOS = "assorted cavity hard strained breathing upset assorted strained harsh rigid".split()  # noqa: SIM905
+_SCENARIOS = 6 * "assorted cavity hard strained breathing upset assorted strained harsh rigid".split()  # noqa: SIM905
+_SCENARIOS += 8 * ["living", "living-rough", "living-deep"]
 _SECONDS, _SIZE, _TRIES = 12, 160, 800
 _SINGLE_FRAMES = 60  # one in so many is also fitted alone
 _RAMP = 10  # frames on either side of an obstruction, which are neither clear nor obstructed
