@@ -9,7 +9,7 @@ from endo_pose_nav.cli import options
 
 def fit_evidence(
     out: options.Out,
-    procedures: Annotated[int, typer.Option(min=10, max=10_000, help="The size of the population.")] = 84,
+    procedures: Annotated[int, typer.Option(min=10, max=10_000, help="The size of the population.")] = 60,
     rounds: Annotated[int, typer.Option(min=1, max=20, help="Each samples with the model of the one before.")] = 1,
     jobs: options.Jobs = 2,
     config: options.ConfigFile = None,

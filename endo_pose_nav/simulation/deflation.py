@@ -31,7 +31,9 @@ class Deflation:
 
     def wall_offsets(self, surface: Surface, rng: np.random.Generator) -> Array:
         """For each vertex: the narrowing, most in the small airways, and the mouths of branches that the mesh lacks."""
-        radii, vertices = Scene(surface).radii, surface.vertices
+        scene, vertices = Scene(surface), surface.vertices
+        across = scene.locate(vertices - 0.01 * MM * surface.normals, -surface.normals).ranges
+        radii = np.minimum(scene.radii, 0.6 * across)  # or a twig beside a wide tube would be turned inside out
         share = self._narrowing * (1.15 - 0.06 * radii / MM).clip(0.4) * (1 + 0.2 * SolidNoise(rng)(vertices, 40 * MM))
         offsets = -share * radii
         a, b, c = vertices[surface.triangles.T]

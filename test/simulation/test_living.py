@@ -37,6 +37,15 @@ def test_a_deflated_lung_is_shorter_and_narrower(seed):
     assert offsets.max() > 0.5  # a branch's mouth
 
 
+def test_no_twig_is_narrowed_inside_out():
+    wide, twig = (tube(lambda along, around, r=radius: r + 0 * along, 60).surface for radius in (7, 0.3))
+    vertices = np.vstack([wide.vertices, twig.vertices + np.float32([9 * MM, 0, 0])])
+    both = Surface(vertices, np.vstack([wide.triangles, twig.triangles + len(wide.vertices)]))
+    rng = np.random.default_rng(0)
+    offsets = Deflation(np.zeros(3), 1.1, rng).wall_offsets(both, rng)[len(wide.vertices) :]
+    assert offsets[np.abs(twig.vertices[:, 2]) < 25 * MM].min() > -0.3 * MM  # away from its open ends
+
+
 def test_the_truth_is_where_the_cameras_surroundings_came_from(scene):
     patient = Patient(scene.surface, SCENARIOS["living"], np.random.default_rng(1), 5)
     points = Drive(Scene(patient.room), np.random.default_rng(1), 5, 20 * MM).at(times := np.arange(5.0))[:, :3, 3]
