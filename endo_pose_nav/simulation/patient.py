@@ -80,7 +80,8 @@ class Patient:
     def _level(self, times: Array | float) -> Array:
         """The breath, to the nearest that has a wall."""
         steps = len(self._walls) - 1
-        return np.round(np.clip(np.interp(times, self._times, self._breath), 0, 1) * steps) / max(steps, 1)
+        breath = np.clip(np.interp(times, self._times, self._breath), 0, 1)
+        return np.asarray(np.round(breath * steps) / max(steps, 1))
 
     def _strained(self, poses: Array, breath: Array) -> Array:
         is_strained = self._strain.any() or self._deflation

@@ -114,7 +114,8 @@ class Scope:
         flow[self.field] = self._camera.fx * (unit(moved) - self._rays)[:, :2]  # near enough, for a few pixels
         pixels = np.indices(self.field.shape, np.float32)[::-1].transpose(1, 2, 0)
         layers = np.dstack([image, self.field.astype(np.float32)])
-        total = sum(cv2.remap(layers, pixels + at * flow, None, cv2.INTER_LINEAR) for at in (-0.4, -0.2, 0, 0.2, 0.4))
+        shifted = [cv2.remap(layers, pixels + at * flow, None, cv2.INTER_LINEAR) for at in (-0.4, -0.2, 0, 0.2, 0.4)]
+        total = np.sum(shifted, axis=0)
         return total[..., :3] / np.maximum(total[..., 3:], 1e-3)
 
     def _processed(self, image: Array) -> Array:
