@@ -183,7 +183,7 @@ def test_the_figures_catch_a_confident_wrong_pose(recording, replayed, tmp_path)
 
 def test_the_benchmarks_halves_differ_and_it_scores_what_it_simulates(config, tmp_path):
     tuning, held_out = (accuracy.trials(seed, [config.airway]) for seed in (accuracy.TUNING, accuracy.HELD_OUT))
-    assert len({trial.name for trial in tuning + held_out}) == 2 * len(held_out) == 86
+    assert len({trial.name for trial in tuning + held_out}) == 2 * len(held_out) == 98
     trial = held_out[0]._replace(procedure=replace(held_out[0].procedure, seconds=1, size=96), airway=config.airway)
     assert "exact x 1" in accuracy.summary(accuracy.measure([trial], config, tmp_path, 1))
     (row,) = csv.DictReader((tmp_path / "accuracy.csv").read_text().splitlines())
