@@ -1,7 +1,6 @@
 """The entry point. Commands import what they need when they run, so that `--help` is quick."""
 
 import logging
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
@@ -50,6 +49,8 @@ app.add_typer(calibrate.calibrate, name="calibrate")
 
 def _print_version(asked: bool) -> None:
     if asked:
+        from importlib.metadata import version
+
         print(f"endo-pose-nav {version('endo_pose_nav')}")
         raise typer.Exit
 

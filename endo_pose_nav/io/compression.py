@@ -1,6 +1,5 @@
 """Decompressing the parts of a bag, within limits: a few kilobytes can stand for gigabytes."""
 
-import errno
 import sys
 from contextlib import suppress
 from io import BytesIO
@@ -9,7 +8,7 @@ from tempfile import gettempdir
 
 import lz4.frame
 
-from endo_pose_nav.support.errors import NavError
+from endo_pose_nav.support.errors import NO_ROOM, NavError
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -56,7 +55,7 @@ def unpack(packed: Path, plain: Path) -> None:
                 if target.tell() > most:
                     raise NavError(f"The bag {packed} expands past the limit of {_MOST_GROWTH} times its size.")
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if error.errno not in NO_ROOM:
             raise
         raise NavError(
             f"{gettempdir()} has no room to unpack {packed}: {error.strerror}. Name another folder in TMPDIR."

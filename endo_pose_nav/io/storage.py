@@ -56,7 +56,9 @@ class Storage(NamedTuple):
 def open_storage(path: Path, stack: ExitStack) -> Storage:
     """It stays open as long as the stack."""
     if path.suffix.lower() == ".zstd":
-        unpack(path, path := Path(stack.enter_context(TemporaryDirectory()), path.stem))
+        plain = Path(stack.enter_context(TemporaryDirectory()), path.stem)
+        unpack(path, plain)
+        path = plain
     return {".db3": _sqlite, ".bag": _ros1}.get(path.suffix.lower(), _mcap)(path, stack)
 
 

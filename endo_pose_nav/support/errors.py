@@ -1,7 +1,10 @@
 """The errors that users can cause and mend. Each is shown as one line; anything else is a bug and shows a traceback."""
 
+import errno
 from collections.abc import Iterable
 from pathlib import Path
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)  # a full disk, a quota, or a limit on the size of a file
 
 
 class NavError(Exception):

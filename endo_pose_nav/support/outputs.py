@@ -1,6 +1,5 @@
 """Writing a folder of results whole or not at all, and never over what someone else wrote."""
 
-import errno
 import json
 import os
 import shutil
@@ -11,7 +10,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from endo_pose_nav.support.errors import NavError, listing
+from endo_pose_nav.support.errors import NO_ROOM, NavError, listing
 from endo_pose_nav.support.files import replace_file
 from endo_pose_nav.support.process import ending_signals
 
@@ -49,7 +48,7 @@ def staged(folder: Path, names: Iterable[str] = (), outdated: Collection[str] = 
             yield Path(scratch)
             _move_in(Path(scratch), folder, outdated)
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if error.errno in NO_ROOM:
             raise NavError(f"{folder} has no room for the results, and is as it was: {error.strerror}.") from None
         raise
     finally:
